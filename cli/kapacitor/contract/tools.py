@@ -1,0 +1,35 @@
+"""Every MCP tool's name, and the facts about it that both the client and the server act on."""
+
+from typing import NamedTuple
+
+
+class ToolFacts(NamedTuple):
+    name: str
+    toolset: str
+    writes: bool = False
+    """It changes something, so an agent should ask before calling it."""
+    destroys: bool = False
+    stores_text: bool = False
+    """It stores the caller's words, so the proxy refuses it where recording is off."""
+    carries_memory: bool = False
+    """Its arguments hold a memory's text, which is kept out of the stored transcript."""
+    returns_history: bool = True
+    """Its result may quote sessions or memories, so the stored transcript holds a stub in its place."""
+
+
+SEARCH_SESSIONS = ToolFacts("search_sessions", "sessions")
+GET_SESSION_SUMMARY = ToolFacts("get_session_summary", "sessions")
+GET_SESSION_TRANSCRIPT = ToolFacts("get_session_transcript", "sessions")
+
+MEMORY_MEMORIZE = ToolFacts("memory_memorize", "memory", writes=True, stores_text=True, carries_memory=True)
+MEMORY_RECALL = ToolFacts("memory_recall", "memory")
+MEMORY_CORRECT = ToolFacts("memory_correct", "memory", writes=True, stores_text=True, carries_memory=True)
+MEMORY_GOVERN = ToolFacts("memory_govern", "memory", writes=True, destroys=True, returns_history=False)
+MEMORY_HANDOFF = ToolFacts("memory_handoff", "memory", writes=True, stores_text=True, carries_memory=True)
+MEMORY_STATS = ToolFacts("memory_stats", "memory")
+CODE_HISTORY = ToolFacts("code_history", "memory")
+WORK_CONTEXT = ToolFacts("work_context", "memory")
+REPORT_STATUS = ToolFacts("report_status", "memory", writes=True, stores_text=True, returns_history=False)
+
+ALL_TOOLS = tuple(value for value in list(globals().values()) if isinstance(value, ToolFacts))
+"""All of the above, in that order."""
