@@ -4,9 +4,9 @@ import asyncio
 import functools
 import logging
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
-from typing import Any
+from typing import Any, LiteralString, TypeVar
 
 import asyncpg
 
@@ -16,6 +16,7 @@ from kapacitor_server.problems import SetupError, Unavailable
 log = logging.getLogger(__name__)
 
 Row = asyncpg.Record
+T = TypeVar("T")
 
 _PARAMETER = re.compile(r"(?<![:\w']):([a-z_]+)")
 _OUTAGES = (
@@ -31,6 +32,8 @@ _OUTAGES = (
     asyncpg.ReadOnlySQLTransactionError,
     asyncpg.TargetServerAttributeNotMatched,
 )
+_LOCK = "SELECT pg_advisory_xact_lock(hashtextextended(:name, :tenant))"
+_TRY_LOCK = "SELECT pg_try_advisory_xact_lock(hashtextextended(:name, :tenant))"
 TABLE_OWNER_IF_PRIVILEGED = """
     SELECT coalesce((SELECT relowner::regrole::text FROM pg_class WHERE oid = to_regclass('tenants')),
                     'pg_database_owner')
@@ -45,7 +48,10 @@ def _numbered(sql: str) -> tuple[str, tuple[str, ...]]:
 
 
 class Tx:
-    """Runs SQL with `:name` parameters. `:tenant` and `:member` are always the transaction's own."""
+    """Runs SQL with `:name` parameters. `:tenant` and `:member` are always the transaction's own.
+
+    The SQL is a named constant, or is composed of such constants. Values only ever travel as parameters.
+    """
 
     def __init__(self, connection: Any, tenant_id: int | None, member_id: int | None) -> None:
         self._connection = connection
@@ -54,38 +60,51 @@ class Tx:
         self.announcements: set[str] = set()
         """Topics on which live viewers are woken, once this commits."""
 
-    def _bind(self, sql: str, values: dict[str, Any]) -> list[Any]:
+    def _bind(self, sql: LiteralString, values: dict[str, Any]) -> list[Any]:
         numbered, names = _numbered(sql)
         values = {**values, "tenant": self.tenant_id, "member": self.member_id}
         return [numbered, *(values[name] for name in names)]
 
-    async def rows(self, sql: str, /, **values: Any) -> list[Row]:
+    async def all(self, kind: Callable[..., T], sql: LiteralString, /, **values: Any) -> list[T]:
+        """Each row as a `kind`, whose fields are named like the columns."""
+        return [kind(**row) for row in await self.rows(sql, **values)]
+
+    async def first(self, kind: Callable[..., T], sql: LiteralString, /, **values: Any) -> T | None:
+        row = await self.row(sql, **values)
+        return None if row is None else kind(**row)
+
+    async def only(self, kind: Callable[..., T], sql: LiteralString, /, **values: Any) -> T:
+        """For a query that always gives exactly one row."""
+        return kind(**await self.one(sql, **values))
+
+    async def rows(self, sql: LiteralString, /, **values: Any) -> list[Row]:
+        """For unpacking on the spot. What leaves a module is a typed value, from `all`, `first` or `only`."""
         rows: list[Row] = await self._connection.fetch(*self._bind(sql, values))
         return rows
 
-    async def row(self, sql: str, /, **values: Any) -> Row | None:
+    async def row(self, sql: LiteralString, /, **values: Any) -> Row | None:
         row: Row | None = await self._connection.fetchrow(*self._bind(sql, values))
         return row
 
-    async def one(self, sql: str, /, **values: Any) -> Row:
+    async def one(self, sql: LiteralString, /, **values: Any) -> Row:
         (row,) = await self.rows(sql, **values)
         return row
 
-    async def value(self, sql: str, /, **values: Any) -> Any:
+    async def value(self, sql: LiteralString, /, **values: Any) -> Any:
         return await self._connection.fetchval(*self._bind(sql, values))
 
-    async def column(self, sql: str, /, **values: Any) -> list[Any]:
+    async def column(self, sql: LiteralString, /, **values: Any) -> list[Any]:
         return [row[0] for row in await self.rows(sql, **values)]
 
-    async def run(self, sql: str, /, **values: Any) -> None:
+    async def run(self, sql: LiteralString, /, **values: Any) -> None:
         await self._connection.execute(*self._bind(sql, values))
 
     async def lock(self, name: str) -> None:
         """Waits for any other transaction of this tenant that took the same name."""
-        await self.run("SELECT pg_advisory_xact_lock(hashtextextended(:name, :tenant))", name=name)
+        await self.run(_LOCK, name=name)
 
     async def try_lock(self, name: str) -> bool:
-        return bool(await self.value("SELECT pg_try_advisory_xact_lock(hashtextextended(:name, :tenant))", name=name))
+        return bool(await self.value(_TRY_LOCK, name=name))
 
 
 class Database:
@@ -95,7 +114,7 @@ class Database:
         # Nothing is set for longer than a transaction, so PgBouncer can share the connections.
         self._preamble = (
             "SET LOCAL jit = off; SET LOCAL statement_timeout = '60s';"
-            "SET LOCAL idle_in_transaction_session_timeout = '10min';"  # or a frozen server would keep its locks
+            "SET LOCAL idle_in_transaction_session_timeout = '10min';"  # so a frozen server loses its locks
         )
         if role:
             self._preamble += f"SET LOCAL ROLE {role};"
@@ -139,7 +158,7 @@ class Database:
         try:
             async with self._pool.acquire(timeout=self._timeout) as connection:
                 try:
-                    # A database that hangs, or a pooler with no connection to spare, shows here.
+                    # This timeout catches a database that hangs, and a pooler with no connection to spare.
                     await connection.execute(begin + self._preamble + tenant, timeout=self._timeout)
                     yield Tx(connection, tenant_id, member_id)
                 except BaseException as error:
@@ -150,7 +169,9 @@ class Database:
             log.warning("database unavailable: %s", type(error).__name__)
             metrics.OUTAGES.labels("database").inc()
             if isinstance(error, asyncpg.ReadOnlySQLTransactionError):
-                await self._pool.expire_connections()  # they lead to a former primary
+                await (
+                    self._pool.expire_connections()
+                )  # after a failover, they are still connected to the former primary
             reason = "is out of disk space" if isinstance(error, asyncpg.DiskFullError) else "is down or busy"
             raise Unavailable(f"The server's database {reason}. Try again shortly.", retry_after=1) from error
         finally:
@@ -165,7 +186,7 @@ async def _probe(url: str) -> tuple[str | None, bool]:
         raise SetupError(f"Cannot use the database at KAPACITOR_DATABASE_URL: {type(error).__name__}.") from None
     try:
         async with connection.transaction():
-            # A pooler announces a process id of its own invention.
+            # A pooler makes up the process id that it announces, so it differs from the real one.
             is_pooled = await connection.fetchval("SELECT pg_backend_pid()") != connection.get_server_pid()
             role = await connection.fetchval(TABLE_OWNER_IF_PRIVILEGED)
             if await connection.fetchval(
@@ -181,7 +202,7 @@ async def _probe(url: str) -> tuple[str | None, bool]:
 
 
 async def _roll_back(connection: Any, has_answered: bool) -> None:
-    """Or drops the connection, which rolls back too."""
+    """If the database does not answer, the connection is dropped instead, which rolls back too."""
     if has_answered:
         with suppress(*_OUTAGES, asyncpg.PostgresError):
             async with asyncio.timeout(5):
