@@ -80,4 +80,5 @@ def between(low: int, high: int) -> Any:
     return field
 
 
-Index = Annotated[int, between(0, 2**31 - 1000)]
+WholeNumber = Annotated[int, between(0, 2**31 - 1000)]
+"""An index, an offset or a count. It still fits PostgreSQL's `int` after a page's length is added."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from kapacitor_server.db.live import LiveUpdates
 from kapacitor_server.db.pool import Database, Tx
-from kapacitor_server.db.redis import SharedState
+from kapacitor_server.db.redis import RedisStore
 from kapacitor_server.settings import Settings
 from kapacitor_server.workers import Workers
 
@@ -15,9 +15,14 @@ from kapacitor_server.workers import Workers
 class Services:
     settings: Settings
     db: Database
-    shared: SharedState
+    redis: RedisStore
     workers: Workers
     live: LiveUpdates
+
+    @property
+    def shared(self) -> RedisStore:
+        """The name under which `redis` was released."""
+        return self.redis
 
     @classmethod
     @asynccontextmanager
@@ -26,11 +31,11 @@ class Services:
         assert settings.database_url
         async with (
             Database.open(settings.database_url, settings.pool_size, settings.pool_timeout) as db,
-            SharedState.open(settings.redis_url) as shared,
+            RedisStore.open(settings.redis_url) as redis,
         ):
-            workers, live = Workers(settings.ingest_processes), LiveUpdates(shared)
+            workers, live = Workers(settings.ingest_processes), LiveUpdates(redis)
             try:
-                yield cls(settings, db, shared, workers, live)
+                yield cls(settings, db, redis, workers, live)
             finally:
                 live.close()
                 workers.close()
@@ -50,7 +55,7 @@ class Caller:
 
 
 @dataclass(frozen=True)
-class Place:
+class Workplace:
     """Where the calling agent works, as the proxy or CLI reports it. It sets defaults, and grants nothing."""
 
     repo: str | None = None
@@ -62,7 +67,7 @@ class Place:
 class Context:
     services: Services
     caller: Caller
-    place: Place = Place()
+    place: Workplace = Workplace()
 
     def read(self) -> AbstractAsyncContextManager[Tx]:
         return self.services.db.transaction(self.caller.tenant_id, self.caller.member_id, read_only=True)

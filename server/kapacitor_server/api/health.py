@@ -19,7 +19,7 @@ async def readyz(request: HttpRequest) -> dict[str, str]:
     await services.db.ping()
     return {
         "status": "ok",
-        "redis": "ok" if await services.shared.attempt(lambda redis: redis.ping()) else "down",
+        "redis": "ok" if await services.redis.attempt(lambda redis: redis.ping()) else "down",
     }
 
 

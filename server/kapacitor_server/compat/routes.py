@@ -9,7 +9,7 @@ from litestar.params import FromPath
 from pydantic import ConfigDict
 
 from kapacitor.contract.repos import parse_remote, parse_repo
-from kapacitor_server.arguments import Arguments, Index, Name
+from kapacitor_server.arguments import Arguments, Name, WholeNumber
 from kapacitor_server.gateway.callers import Ctx, HttpRequest
 from kapacitor_server.gateway.openapi import from_body
 from kapacitor_server.ingest import numbered
@@ -40,7 +40,7 @@ class Hook(Arguments):
 class Lines(Hook):
     agent_id: Name = ""
     lines: list[Any]
-    line_numbers: list[Index]
+    line_numbers: list[WholeNumber]
 
 
 @get("/auth/config")

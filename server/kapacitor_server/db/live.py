@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from redis.exceptions import RedisError
 
-from kapacitor_server.db.redis import SharedState
+from kapacitor_server.db.redis import RedisStore
 
 ACCESS_CHANGED = "*"
 """A topic that every viewer in the tenant hears."""
@@ -16,14 +16,14 @@ _CHANNEL = "kapacitor:live"
 
 
 class LiveUpdates:
-    def __init__(self, shared: SharedState) -> None:
-        self._shared = shared
+    def __init__(self, redis: RedisStore) -> None:
+        self._redis = redis
         self._viewers: defaultdict[str, set[asyncio.Event]] = defaultdict(set)
         self._listener: asyncio.Task[None] | None = None
         self.closed = False
 
     async def announce(self, tenant_id: int, topic: str) -> None:
-        await self._shared.attempt(lambda redis: redis.publish(_CHANNEL, f"{tenant_id} {topic}"))
+        await self._redis.attempt(lambda redis: redis.publish(_CHANNEL, f"{tenant_id} {topic}"))
 
     @contextlib.contextmanager
     def watching(self, tenant_id: int, topic: str) -> Iterator[asyncio.Event]:
@@ -43,7 +43,7 @@ class LiveUpdates:
     async def _listen(self) -> None:
         while True:
             with contextlib.suppress(RedisError, OSError):
-                async with self._shared.client.pubsub(ignore_subscribe_messages=True) as subscription:
+                async with self._redis.client.pubsub(ignore_subscribe_messages=True) as subscription:
                     await subscription.subscribe(_CHANNEL)
                     while True:
                         if message := await subscription.get_message(timeout=30):

@@ -24,14 +24,14 @@ return {count, redis.call('TTL', KEYS[1])}"""
 _PAUSE_AFTER_FAILURE = 1.0
 
 
-class SharedState:
+class RedisStore:
     def __init__(self, client: Redis, skip_until: float) -> None:
         self.client = client
         self._skip_until = skip_until
 
     @classmethod
     @asynccontextmanager
-    async def open(cls, url: str | None) -> AsyncIterator["SharedState"]:
+    async def open(cls, url: str | None) -> AsyncIterator["RedisStore"]:
         """With no URL, every attempt is skipped."""
         client = Redis.from_url(
             url or "unix:///nonexistent", socket_timeout=0.5, socket_connect_timeout=0.5, retry=Retry(NoBackoff(), 1)

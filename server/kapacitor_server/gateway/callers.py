@@ -10,7 +10,7 @@ from litestar.params import SkipValidation
 
 from kapacitor.contract.recall import BRANCH_HEADER, REPO_HEADER, SESSION_HEADER
 from kapacitor_server.access.roles import Surface, require_scope
-from kapacitor_server.context import Caller, Context, Place, Services
+from kapacitor_server.context import Caller, Context, Services, Workplace
 from kapacitor_server.identity.grants import authenticate
 from kapacitor_server.text.clean import label
 
@@ -24,15 +24,15 @@ def services_of(request: Connection) -> Services:
     return services
 
 
-async def admit(request: Connection, caller: Caller, place: Place | None = None) -> Context:
+async def admit(request: Connection, caller: Caller, place: Workplace | None = None) -> Context:
     """Counts the request against its member's rate limit, which lapses while Redis is down."""
     services = services_of(request)
     request.state.caller = caller
     request.app.state.upload_gate.note_request(caller.tenant_id)
-    await services.shared.limit(
+    await services.redis.limit(
         f"member:{caller.tenant_id}:{caller.member_id}", services.settings.rate_limit, 60, "requests"
     )
-    return Context(services, caller, place or Place())
+    return Context(services, caller, place or Workplace())
 
 
 def bearer_token(request: Connection) -> str:
@@ -46,7 +46,7 @@ async def bearer_context(request: Connection, surface: Surface) -> Context:
     where = (
         label(unquote(request.headers.get(name, "")), 300) for name in (REPO_HEADER, BRANCH_HEADER, SESSION_HEADER)
     )
-    return await admit(request, caller, Place(*where))
+    return await admit(request, caller, Workplace(*where))
 
 
 async def api_context(request: HttpRequest) -> Context:
@@ -60,4 +60,4 @@ async def upload_context(request: HttpRequest) -> Context:
 async def limit_by_address(request: Connection, what: str, per_minute: int) -> None:
     """For what anyone may try without a login."""
     address = request.client.host if request.client else "unknown"
-    await services_of(request).shared.limit(f"{what}:{address}", per_minute, 60, what)
+    await services_of(request).redis.limit(f"{what}:{address}", per_minute, 60, what)

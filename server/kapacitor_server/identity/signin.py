@@ -30,7 +30,7 @@ def _key(browser: str) -> str:
 async def keep(services: Services, browser: str, attempt: Attempt) -> None:
     """`browser` is a secret in a cookie, which ties the attempt to the browser that began it."""
     data = msgspec.json.encode(attempt)
-    if not await services.shared.attempt(lambda redis: redis.set(_key(browser), data, ex=_LIFETIME_SECONDS)):
+    if not await services.redis.attempt(lambda redis: redis.set(_key(browser), data, ex=_LIFETIME_SECONDS)):
         raise Unavailable("Signing in is paused while Redis is down. Try again shortly.", retry_after=5)
 
 
@@ -39,7 +39,7 @@ def _expired() -> Gone:
 
 
 async def _take(services: Services, browser: str) -> Attempt:
-    if data := await services.shared.attempt(lambda redis: redis.getdel(_key(browser))):
+    if data := await services.redis.attempt(lambda redis: redis.getdel(_key(browser))):
         return msgspec.json.decode(data, type=Attempt)
     raise _expired()
 

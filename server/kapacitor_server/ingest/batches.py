@@ -10,7 +10,7 @@ from pydantic import Field, field_validator
 
 from kapacitor.contract.repos import is_slug
 from kapacitor.contract.uploads import MAX_UPLOAD_BYTES, extend_prefix, is_id, tidy_line
-from kapacitor_server.arguments import Arguments, Index, Text, at_most
+from kapacitor_server.arguments import Arguments, Text, WholeNumber, at_most
 from kapacitor_server.problems import Invalid, TooLarge
 from kapacitor_server.transcripts import READERS
 
@@ -24,9 +24,9 @@ class UploadHeader(Arguments):
 
     provider: str
     agent_id: str = Field("", description="Set for a subagent's file.")
-    offset: Index = Field(0, description="How many non-blank lines of the file come before these.")
+    offset: WholeNumber = Field(0, description="How many non-blank lines of the file come before these.")
     prefix_hash: str = Field("0" * 16, pattern="^[0-9a-f]{16}$", description="The hash of those lines.")
-    replaces: Index | None = Field(None, description="The generation that this file is a rewrite of.")
+    replaces: WholeNumber | None = Field(None, description="The generation that this file is a rewrite of.")
     final: bool = Field(True, description="False while more batches of a rewrite follow.")
     repo: Field4k | None = None
     repo_host: Field4k | None = None

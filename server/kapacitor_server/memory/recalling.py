@@ -10,8 +10,8 @@ from pydantic import Field
 
 from kapacitor_server.access.memories import MEMORY_VISIBLE, is_author, readable_memory
 from kapacitor_server.access.sessions import VISIBLE
-from kapacitor_server.arguments import Arguments, Index, Name, Text, at_most, between
-from kapacitor_server.context import Context, Place
+from kapacitor_server.arguments import Arguments, Name, Text, WholeNumber, at_most, between
+from kapacitor_server.context import Context, Workplace
 from kapacitor_server.db.pool import Tx
 from kapacitor_server.search.bm25 import bm25, idf, saturation
 from kapacitor_server.search.query import parse_query
@@ -51,7 +51,7 @@ class RecallArguments(Arguments):
     repo: Name = Field("", description='Default: the current repo. Or "all".')
     archived: bool = False
     limit: Annotated[int, between(1, 200)] = 10
-    offset: Index = 0
+    offset: WholeNumber = 0
 
 
 class Citation(Struct):
@@ -99,7 +99,7 @@ class ScopeArguments(Arguments):
     repo: Name = ""
 
 
-def memory_scope(repo: str, place: Place) -> RepoChoice:
+def memory_scope(repo: str, place: Workplace) -> RepoChoice:
     return choose_repo(repo, place) if repo or place.repo else RepoChoice("personal", 0)
 
 
@@ -120,7 +120,7 @@ async def versions_of(tx: Tx, memory_id: int) -> list[Version]:
     return [Version(*row) for row in rows]
 
 
-async def ranked(tx: Tx, arguments: RecallArguments, place: Place) -> list[tuple[int, int, float]]:
+async def ranked(tx: Tx, arguments: RecallArguments, place: Workplace) -> list[tuple[int, int, float]]:
     """Best first: each memory's id, how many of the query's words it holds, and what share of the shorter text those are."""
     words = [
         {*term.forms, *map(stem, synonyms_of(term.forms[0]))}

@@ -9,7 +9,7 @@ from msgspec import Struct
 from kapacitor.contract.uploads import id_key, is_id
 from kapacitor_server.access.sessions import WITH_OWNER, changeable_session, lock_session, readable_session
 from kapacitor_server.arguments import Arguments, Name, Text, at_most, between
-from kapacitor_server.context import Context, Place
+from kapacitor_server.context import Context, Workplace
 from kapacitor_server.db.pool import Row, Tx
 from kapacitor_server.memory.code_history import Act, activities_of, as_act
 from kapacitor_server.memory.recalling import Memory, RecallArguments, memories_with_ids, ranked
@@ -118,9 +118,11 @@ async def work_context(ctx: Context, arguments: ContextArguments) -> WorkContext
         activities = await activities_of(tx, [row["id"] for row in rows])
         handoff = None
         if rows:
-            handoff = await _last_handoff(tx, Place(rows[0]["repo"], rows[0]["branch"]))
+            handoff = await _last_handoff(tx, Workplace(rows[0]["repo"], rows[0]["branch"]))
         elif about.startswith("branch "):
-            handoff = await _last_handoff(tx, Place(arguments.repo or ctx.place.repo, about.removeprefix("branch ")))
+            handoff = await _last_handoff(
+                tx, Workplace(arguments.repo or ctx.place.repo, about.removeprefix("branch "))
+            )
     return WorkContext(
         about,
         [_linked(row, activities[row["id"]]) for row in rows],
@@ -130,7 +132,7 @@ async def work_context(ctx: Context, arguments: ContextArguments) -> WorkContext
     )
 
 
-async def _last_handoff(tx: Tx, place: Place) -> Memory | None:
+async def _last_handoff(tx: Tx, place: Workplace) -> Memory | None:
     if not place.repo:
         return None
     handoffs = await ranked(tx, RecallArguments.parse({"kind": "handoff"}), place)

@@ -10,7 +10,7 @@ from kapacitor.contract.repos import parse_repo
 from kapacitor.contract.uploads import id_key
 from kapacitor_server.access.memories import changeable_memory, is_author, readable_memory
 from kapacitor_server.access.sessions import readable_session
-from kapacitor_server.arguments import Arguments, Index, Name, Text, at_most
+from kapacitor_server.arguments import Arguments, Name, Text, WholeNumber, at_most
 from kapacitor_server.context import Context
 from kapacitor_server.db.pool import Row, Tx
 from kapacitor_server.identity import audit
@@ -42,7 +42,7 @@ class MemorizeArguments(Arguments):
     everywhere: bool = Field(False, description="A preference that holds in every repo.")
     repo: Name = _REPO
     session_id: Name = Field("", description="The source to cite. Default: this session.")
-    event_index: Index | None = None
+    event_index: WholeNumber | None = None
 
 
 class ImportArguments(MemorizeArguments):

@@ -140,7 +140,7 @@ def _bare(user_code: str) -> str:
 async def decide_device(ctx: Context, user_code: str, approved: bool | None = None) -> dict[str, Any]:
     """The waiting device's name and scope. With None it only looks. Every try counts as a guess."""
     key = f"device:{ctx.caller.tenant_id}:{ctx.caller.member_id}"
-    await ctx.services.shared.limit(key, 10, 300, "device codes", fail_closed=True)
+    await ctx.services.redis.limit(key, 10, 300, "device codes", fail_closed=True)
     async with ctx.write() as tx:
         device = await tx.row(
             """UPDATE device_codes SET approved = :approved, decided_in = :tenant, decided_by = :member

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from kapacitor_server.access.memories import MEMORY_VISIBLE
 from kapacitor_server.access.sessions import VISIBLE, readable_session, require_owner
-from kapacitor_server.arguments import Arguments, Index, Name, between
+from kapacitor_server.arguments import Arguments, Name, WholeNumber, between
 from kapacitor_server.context import Context
 from kapacitor_server.memory.recalling import Memory, memories_with_ids, versions_of
 from kapacitor_server.sessions.streams import stored_streams
@@ -38,7 +38,7 @@ class PageArguments(Arguments):
 class EventsArguments(Arguments):
     session_id: Name
     stream: Annotated[int, between(0, 2**62)]
-    offset: Index = 0
+    offset: WholeNumber = 0
 
 
 class ExportedStream(Struct):

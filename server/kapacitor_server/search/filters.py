@@ -9,7 +9,7 @@ from pydantic import Field, ValidationInfo, field_validator
 from kapacitor.contract.times import parse_time
 from kapacitor_server.access.sessions import SHARED_WITH_ME
 from kapacitor_server.arguments import Arguments, Name, between
-from kapacitor_server.context import Place
+from kapacitor_server.context import Workplace
 from kapacitor_server.db.pool import Tx
 from kapacitor_server.problems import Invalid
 from kapacitor_server.search.scope import Filter, RepoChoice, choose_repo, matching_authors
@@ -66,7 +66,7 @@ def _minute(time: datetime) -> str:
     return time.strftime("%Y-%m-%dT%H:%MZ")
 
 
-async def narrow(tx: Tx, filters: SessionFilters, place: Place) -> Narrowing:
+async def narrow(tx: Tx, filters: SessionFilters, place: Workplace) -> Narrowing:
     narrowing = Narrowing(choose_repo(filters.repo, place))
     if narrowing.repo.key is None and not filters.repo:
         narrowing.notes.append("There is no current repo, so all repos were searched.")

@@ -11,7 +11,7 @@ from rapidfuzz import fuzz
 
 from kapacitor.contract.repos import parse_repo
 from kapacitor_server.access.sessions import VISIBLE
-from kapacitor_server.context import Place
+from kapacitor_server.context import Workplace
 from kapacitor_server.db.pool import Row, Tx
 from kapacitor_server.problems import Invalid
 from kapacitor_server.search.indexing import key_of_hash, repo_key
@@ -51,7 +51,7 @@ class RepoChoice:
             sessions.add("s.repo_key = :repo_key", repo_key=self.key)
 
 
-def choose_repo(requested: str | None, place: Place) -> RepoChoice:
+def choose_repo(requested: str | None, place: Workplace) -> RepoChoice:
     name = requested or place.repo or ALL_REPOS
     if name.lower() == ALL_REPOS:
         return RepoChoice(ALL_REPOS, None)

@@ -7,7 +7,7 @@ from msgspec import UNSET, Struct, UnsetType
 from pydantic import Field
 
 from kapacitor_server.access.sessions import readable_session
-from kapacitor_server.arguments import Index, Name, between
+from kapacitor_server.arguments import Name, WholeNumber, between
 from kapacitor_server.context import Context
 from kapacitor_server.db.pool import Row, Tx
 from kapacitor_server.problems import Invalid
@@ -36,15 +36,15 @@ _ANCHOR = f"""SELECT {_COLUMNS.replace("left(text,", "substr(text, :skip + 1,")}
 
 class TranscriptArguments(SessionArguments):
     agent_id: Name = Field("", description="Read this subagent's stream. Pass a hit's agent_id.")
-    around_event: Index | None = Field(None, description="Centre on this event. Pass a hit's hit_event_index.")
+    around_event: WholeNumber | None = Field(None, description="Centre on this event. Pass a hit's hit_event_index.")
     before: Annotated[int, between(0, 200)] = 5
     after: Annotated[int, between(0, 200)] = 15
     limit: Annotated[int, between(1, 200)] = Field(50, description="Page size without around_event.")
-    offset: Index = Field(0, description="The event index to page from.")
-    offset_chars: Index = Field(0, description="Read on from here in a long around_event.")
+    offset: WholeNumber = Field(0, description="The event index to page from.")
+    offset_chars: WholeNumber = Field(0, description="Read on from here in a long around_event.")
     chain: bool = Field(False, description="Also list the sessions before and after this one.")
     include_thinking: bool = False
-    generation: Index | None = Field(None, description="Owner only: the transcript before a rewrite.")
+    generation: WholeNumber | None = Field(None, description="Owner only: the transcript before a rewrite.")
 
 
 class ShownEvent(Struct, omit_defaults=True):

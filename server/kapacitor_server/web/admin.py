@@ -5,7 +5,7 @@ from typing import Literal
 from litestar import Response, get, post
 
 from kapacitor.contract.repos import DEFAULT_HOST
-from kapacitor_server.arguments import Arguments, Index, Name
+from kapacitor_server.arguments import Arguments, Name, WholeNumber
 from kapacitor_server.context import Context
 from kapacitor_server.gateway.callers import Ctx, HttpRequest
 from kapacitor_server.gateway.openapi import from_query
@@ -23,7 +23,7 @@ class MemberChange(Arguments):
 class InvitationChange(Arguments):
     role: members.Role = "member"
     email: Name = ""
-    revoke: Index | None = None
+    revoke: WholeNumber | None = None
 
 
 class GroupChange(Arguments):

@@ -4,7 +4,7 @@ from typing import Any
 
 from litestar import Response, get
 
-from kapacitor_server.arguments import Index
+from kapacitor_server.arguments import WholeNumber
 from kapacitor_server.gateway.callers import Ctx, HttpRequest
 from kapacitor_server.gateway.openapi import from_query
 from kapacitor_server.search.arguments import SearchArguments
@@ -15,7 +15,7 @@ from kapacitor_server.web.pages import page, wants_fragment
 
 
 class ListArguments(SessionFilters):
-    offset: Index = 0
+    offset: WholeNumber = 0
 
 
 @get("/")

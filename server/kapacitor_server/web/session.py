@@ -10,7 +10,7 @@ from litestar import Response, get, post
 from litestar.params import FromPath
 from litestar.response import ServerSentEvent, ServerSentEventMessage, Stream
 
-from kapacitor_server.arguments import Arguments, Index, Name
+from kapacitor_server.arguments import Arguments, Name, WholeNumber
 from kapacitor_server.context import Context
 from kapacitor_server.gateway.callers import Ctx, HttpRequest
 from kapacitor_server.gateway.openapi import from_query
@@ -31,9 +31,9 @@ _LOOK_AGAIN_SECONDS = 5
 
 class Position(Arguments):
     agent_id: Name = ""
-    event: Index | None = None
-    offset: Index = 0
-    until: Index | None = None
+    event: WholeNumber | None = None
+    offset: WholeNumber = 0
+    until: WholeNumber | None = None
     """Read the events before this one."""
     nested: bool = False
 
