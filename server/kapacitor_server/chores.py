@@ -7,10 +7,9 @@ from kapacitor_server.context import Context, Services
 from kapacitor_server.gateway.errors import as_problem
 from kapacitor_server.identity.github_checks import recheck_memberships
 from kapacitor_server.identity.tenants import as_operator, tenant_slugs
-from kapacitor_server.oauth.store import drop_expired
-from kapacitor_server.operations.retention import erase_expired
-from kapacitor_server.search.embedding_work import embed_pending
-from kapacitor_server.search.indexing import merge_recent_entries
+from kapacitor_server.operations.retention import drop_expired_credentials, erase_expired
+from kapacitor_server.search.keyword.indexing import merge_recent_entries
+from kapacitor_server.search.meaning.embeddings import embed_pending
 
 Chore = Callable[[Services], Awaitable[bool | None]]
 """Returns True to run again at once."""
@@ -19,7 +18,7 @@ Chore = Callable[[Services], Awaitable[bool | None]]
 async def run_chores(services: Services) -> None:
     settings = services.settings
     schedule: dict[Chore, float] = {
-        _for_each_tenant(drop_expired): 3600,
+        _for_each_tenant(drop_expired_credentials): 3600,
         _for_each_tenant(erase_expired): 3600,
         merge_recent_entries: 1,
     }

@@ -15,14 +15,14 @@ from kapacitor_server.workers import Workers
 class Services:
     settings: Settings
     db: Database
-    redis: RedisStore
+    shared: RedisStore
     workers: Workers
     live: LiveUpdates
 
     @property
-    def shared(self) -> RedisStore:
-        """The name under which `redis` was released."""
-        return self.redis
+    def redis(self) -> RedisStore:
+        """Use this name. The field keeps the one under which it was released."""
+        return self.shared
 
     @classmethod
     @asynccontextmanager

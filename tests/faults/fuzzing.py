@@ -7,7 +7,7 @@ import subprocess
 import time
 import timeit
 
-from kapacitor_server.search.passages import event_passages
+from kapacitor_server.search.keyword.passages import event_passages
 from kapacitor_server.search.query import parse_query
 from kapacitor_server.text.clean import sanitise, storable
 from kapacitor_server.text.snippets import snippet

@@ -2,9 +2,9 @@
 
 from kapacitor_server.context import Context
 from kapacitor_server.identity.grants import authenticate
-from kapacitor_server.search import common_terms
 from kapacitor_server.search.arguments import SearchArguments
-from kapacitor_server.search.sessions import search_sessions
+from kapacitor_server.search.keyword import common_terms
+from kapacitor_server.search.searches import search_sessions
 
 
 def test_a_term_that_is_not_read_still_ranks_and_invisible_sessions_change_nothing(operator, ada, bob, monkeypatch):

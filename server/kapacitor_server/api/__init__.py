@@ -3,13 +3,13 @@
 from litestar import Router
 from litestar.di import Provide
 
-from kapacitor_server.api import exports, memory, people, sessions, sharing, uploads
+from kapacitor_server.api import code, exports, memory, people, sessions, sharing, uploads
 from kapacitor_server.gateway.callers import api_context, upload_context
 
 
 def api_routers() -> list[Router]:
     surfaces = {
-        api_context: [*sessions.ROUTES, *sharing.ROUTES, *people.ROUTES, *memory.ROUTES, *exports.ROUTES],
+        api_context: [*sessions.ROUTES, *sharing.ROUTES, *people.ROUTES, *memory.ROUTES, *code.ROUTES, *exports.ROUTES],
         upload_context: uploads.ROUTES,
     }
     return [

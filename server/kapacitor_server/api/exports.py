@@ -5,7 +5,7 @@ from litestar.params import FromPath
 
 from kapacitor_server.gateway.callers import Ctx, HttpRequest
 from kapacitor_server.gateway.openapi import described, from_query
-from kapacitor_server.memory.recalling import Memory
+from kapacitor_server.memory.model import Memory
 from kapacitor_server.operations import exporting
 from kapacitor_server.operations.exporting import EventsArguments, ExportedSession, PageArguments
 

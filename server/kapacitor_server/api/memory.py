@@ -1,11 +1,11 @@
-"""Routes for memories, briefs, code history and status."""
+"""Routes for memories and briefs."""
 
-from litestar import get, patch, post, put
+from litestar import get, patch, post
 from litestar.params import FromPath
 
 from kapacitor_server.gateway.callers import Ctx, HttpRequest
 from kapacitor_server.gateway.openapi import described, from_body, from_query
-from kapacitor_server.memory import briefs, code_history, recalling, work, writing
+from kapacitor_server.memory import briefs, recalling, writing
 from kapacitor_server.memory.recalling import RecallArguments, Recalled
 from kapacitor_server.memory.writing import Stored
 
@@ -45,19 +45,4 @@ async def brief(ctx: Ctx, request: HttpRequest) -> briefs.Brief:
     return await briefs.brief(ctx, await from_body(briefs.BriefArguments, request))
 
 
-@get("/history", operation_class=described(code_history.HistoryArguments))
-async def history(ctx: Ctx, request: HttpRequest) -> code_history.History:
-    return await code_history.code_history(ctx, from_query(code_history.HistoryArguments, request))
-
-
-@get("/context", operation_class=described(work.ContextArguments))
-async def work_context(ctx: Ctx, request: HttpRequest) -> work.WorkContext:
-    return await work.work_context(ctx, from_query(work.ContextArguments, request))
-
-
-@put("/sessions/{session_id:str}/status", operation_class=described(body=work.StatusArguments))
-async def report_status(ctx: Ctx, request: HttpRequest, session_id: FromPath[str]) -> work.Status:
-    return await work.report_status(ctx, await from_body(work.StatusArguments, request, session_id=session_id))
-
-
-ROUTES = [recall, stats, memorize, hand_off, correct, govern, brief, history, work_context, report_status]
+ROUTES = [recall, stats, memorize, hand_off, correct, govern, brief]

@@ -9,7 +9,7 @@ from kapacitor_server.arguments import Arguments
 from kapacitor_server.gateway.callers import Ctx, HttpRequest
 from kapacitor_server.gateway.openapi import described, from_body, from_query
 from kapacitor_server.identity import audit, grants, groups, links, members
-from kapacitor_server.sharing.erasing import clear_departed_member
+from kapacitor_server.operations import departures
 
 
 class NewRole(Arguments):
@@ -58,12 +58,12 @@ async def set_role(ctx: Ctx, request: HttpRequest, username: FromPath[str]) -> N
 
 @delete("/members/{username:str}", operation_class=described())
 async def remove_member(ctx: Ctx, username: FromPath[str]) -> None:
-    await members.remove_member(ctx, username)
+    await departures.remove_member(ctx, username)
 
 
 @post("/members/{username:str}/sessions", status_code=204, operation_class=described(body=Clearance))
 async def clear_departed(ctx: Ctx, request: HttpRequest, username: FromPath[str]) -> None:
-    await clear_departed_member(ctx, username, (await from_body(Clearance, request)).action)
+    await departures.clear_departed_member(ctx, username, (await from_body(Clearance, request)).action)
 
 
 @get("/groups", operation_class=described())

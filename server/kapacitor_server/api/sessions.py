@@ -4,23 +4,21 @@ from typing import Annotated
 
 from litestar import get, put
 from litestar.params import FromPath
+from pydantic import Field
 
 from kapacitor_server.arguments import Arguments, Text, at_most, between
 from kapacitor_server.gateway.callers import Ctx, HttpRequest
 from kapacitor_server.gateway.openapi import described, from_body, from_query
+from kapacitor_server.ingest import describing
+from kapacitor_server.ingest.describing import NewTitle
 from kapacitor_server.ingest.overview import Overview, overview
 from kapacitor_server.search.arguments import SearchArguments
-from kapacitor_server.search.sessions import (
-    SearchResult,
-    Timeline,
-    TurnArguments,
-    search_sessions,
-    search_timeline,
-    search_turns,
-)
-from kapacitor_server.sessions import recaps, streams, summary
+from kapacitor_server.search.searches import SearchResult, TurnArguments, search_sessions, search_turns
+from kapacitor_server.search.timeline import Timeline, search_timeline
+from kapacitor_server.sessions import recaps, summary
 from kapacitor_server.sessions.details import Origin, session_origin
-from kapacitor_server.sessions.summary import NewTitle, SessionArguments, Summary
+from kapacitor_server.sessions.generations import Generation, list_generations
+from kapacitor_server.sessions.summary import SessionArguments, Summary
 from kapacitor_server.sessions.transcript import Transcript, TranscriptArguments, get_session_transcript
 
 
@@ -41,19 +39,34 @@ class WrittenSummary(Arguments):
     summary_text: Annotated[Text, at_most(20_000)]
 
 
-@get("/sessions/search", operation_class=described(SearchArguments))
+class Advice(Arguments):
+    advice: bool = Field(True, description="False leaves out the notes that name arguments to pass for more results.")
+
+
+class SearchQuery(Advice, SearchArguments):
+    pass
+
+
+class TurnQuery(Advice, TurnArguments):
+    pass
+
+
+@get("/sessions/search", operation_class=described(SearchQuery))
 async def search(ctx: Ctx, request: HttpRequest) -> SearchResult:
-    return await search_sessions(ctx, from_query(SearchArguments, request))
+    arguments = from_query(SearchQuery, request)
+    return await search_sessions(ctx, arguments, with_advice=arguments.advice)
 
 
-@get("/sessions/turns", operation_class=described(TurnArguments))
+@get("/sessions/turns", operation_class=described(TurnQuery))
 async def turns(ctx: Ctx, request: HttpRequest) -> SearchResult:
-    return await search_turns(ctx, from_query(TurnArguments, request))
+    arguments = from_query(TurnQuery, request)
+    return await search_turns(ctx, arguments, with_advice=arguments.advice)
 
 
-@get("/sessions/when", operation_class=described(SearchArguments))
+@get("/sessions/when", operation_class=described(SearchQuery))
 async def when(ctx: Ctx, request: HttpRequest) -> Timeline:
-    return await search_timeline(ctx, from_query(SearchArguments, request))
+    arguments = from_query(SearchQuery, request)
+    return await search_timeline(ctx, arguments, with_advice=arguments.advice)
 
 
 @get("/sessions/{session_id:str}/origin", operation_class=described())
@@ -69,12 +82,12 @@ async def session_summary(ctx: Ctx, request: HttpRequest, session_id: FromPath[s
 @put("/sessions/{session_id:str}/summary", status_code=204, operation_class=described(body=WrittenSummary))
 async def write_summary(ctx: Ctx, request: HttpRequest, session_id: FromPath[str]) -> None:
     written = await from_body(WrittenSummary, request)
-    await summary.store_written_summary(ctx, session_id, written.title, written.summary_text)
+    await describing.store_written_summary(ctx, session_id, written.title, written.summary_text)
 
 
 @put("/sessions/{session_id:str}/title", status_code=204, operation_class=described(body=NewTitle))
 async def rename(ctx: Ctx, request: HttpRequest, session_id: FromPath[str]) -> None:
-    await summary.rename_session(ctx, session_id, (await from_body(NewTitle, request)).title)
+    await describing.rename_session(ctx, session_id, (await from_body(NewTitle, request)).title)
 
 
 @get("/sessions/{session_id:str}/transcript", operation_class=described(TranscriptArguments))
@@ -83,8 +96,8 @@ async def transcript(ctx: Ctx, request: HttpRequest, session_id: FromPath[str]) 
 
 
 @get("/sessions/{session_id:str}/generations", operation_class=described())
-async def generations(ctx: Ctx, session_id: FromPath[str]) -> list[streams.Generation]:
-    return await streams.list_generations(ctx, session_id)
+async def generations(ctx: Ctx, session_id: FromPath[str]) -> list[Generation]:
+    return await list_generations(ctx, session_id)
 
 
 @get("/sessions/{session_id:str}/recap", operation_class=described(RecapArguments))

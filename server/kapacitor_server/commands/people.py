@@ -6,6 +6,7 @@ from kapacitor.commands.output import warn
 from kapacitor_server.commands.operator import on_tenant, tenant_argument
 from kapacitor_server.context import Context
 from kapacitor_server.identity import grants, groups, links, members
+from kapacitor_server.operations import departures
 
 _username = click.argument("username")
 
@@ -49,7 +50,7 @@ def set_role(tenant_slug: str, username: str, role: members.Role) -> None:
 @_username
 def remove_member(tenant_slug: str, username: str) -> None:
     """End a member's access. Their sessions stay as visible as they were."""
-    on_tenant(tenant_slug, lambda ctx: members.remove_member(ctx, username))
+    on_tenant(tenant_slug, lambda ctx: departures.remove_member(ctx, username))
     warn(f"Removed {username}: their tokens, devices, groups and incoming shares are gone.")
 
 

@@ -20,7 +20,7 @@ from kapacitor_server.embedded.stores import database_for_command, stores_for_se
 from kapacitor_server.logs import configure_logs
 from kapacitor_server.metrics import SHARED_FOLDER_VARIABLE
 from kapacitor_server.problems import SetupError
-from kapacitor_server.search.embedding_work import embedder_of
+from kapacitor_server.search.meaning.embeddings import embedder_of
 from kapacitor_server.settings import Settings, load_settings
 
 

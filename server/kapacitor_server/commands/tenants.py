@@ -10,7 +10,7 @@ from pydantic import ByteSize, TypeAdapter, ValidationError
 from kapacitor.commands.output import counted, warn
 from kapacitor_server.commands.operator import confirm, on_server, on_tenant, tenant_argument
 from kapacitor_server.context import Context, Services
-from kapacitor_server.identity import allowances, tenants
+from kapacitor_server.identity import storage_limits, tenants
 from kapacitor_server.identity.audit import AuditArguments, read_log
 from kapacitor_server.operations.retention import count_expired, erase_expired
 from kapacitor_server.operations.tenant_erasing import erase_tenant
@@ -52,9 +52,9 @@ def list_tenants() -> None:
 
 
 async def _show(ctx: Context) -> None:
-    allowed, stored = await allowances.get_allowances(ctx), await allowances.stored_bytes(ctx)
-    click.echo(f"Stored text: {allowances.readable_size(stored)}")
-    click.echo(f"Quota:       {allowances.readable_size(allowed.quota_bytes) if allowed.quota_bytes else 'off'}")
+    allowed, stored = await storage_limits.get_limits(ctx), await storage_limits.stored_bytes(ctx)
+    click.echo(f"Stored text: {storage_limits.readable_size(stored)}")
+    click.echo(f"Quota:       {storage_limits.readable_size(allowed.quota_bytes) if allowed.quota_bytes else 'off'}")
     click.echo(f"Retention:   {counted(allowed.retention_days, 'day') if allowed.retention_days else 'off'}")
 
 
@@ -88,19 +88,20 @@ def _days(text: str) -> int:
 @_yes
 def set_tenant(tenant_slug: str, retention_days: str | None, quota: str | None, yes: bool) -> None:
     """Set a tenant's retention or storage quota. Both start off."""
-    given = {"retention_days": (retention_days, _days), "quota_bytes": (quota, _size)}
-    changes = {
-        name: None if text == "off" else parse(text) for name, (text, parse) in given.items() if text is not None
-    }
+    changes: dict[str, int | None] = {}
+    if retention_days is not None:
+        changes["retention_days"] = None if retention_days == "off" else _days(retention_days)
+    if quota is not None:
+        changes["quota_bytes"] = None if quota == "off" else _size(quota)
     if not changes:
         raise click.UsageError("Give --retention-days or --quota.")
-    if (days := changes.get("retention_days")) and (
-        due := on_tenant(tenant_slug, lambda ctx: count_expired(ctx, days))
-    ):
+    days = changes.get("retention_days")
+    due = on_tenant(tenant_slug, lambda ctx: count_expired(ctx, days)) if days else 0
+    if due:
         confirm(f"This erases {counted(due, 'session')} now, for good.", yes)
 
     async def apply(ctx: Context) -> None:
-        await allowances.set_allowances(ctx, changes)
+        await storage_limits.set_limits(ctx, changes)
         await erase_expired(ctx)
         await _show(ctx)
 
@@ -115,7 +116,7 @@ def erase(tenant_slug: str, yes: bool) -> None:
 
     Everyone loses access first. If it is interrupted, run it again. Backups keep their copies.
     """
-    size = allowances.readable_size(on_tenant(tenant_slug, allowances.stored_bytes))
+    size = storage_limits.readable_size(on_tenant(tenant_slug, storage_limits.stored_bytes))
     confirm(f"This erases {tenant_slug} for good: its members, memories, audit log and {size} of sessions.", yes)
     warn(f"Erased {tenant_slug} and its {counted(on_tenant(tenant_slug, erase_tenant), 'session')}.")
 

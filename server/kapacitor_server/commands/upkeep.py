@@ -6,12 +6,14 @@ from pathlib import Path
 import click
 
 from kapacitor.commands.output import counted, warn
+from kapacitor.state import atomic_file
 from kapacitor_server.commands.operator import on_tenants
 from kapacitor_server.context import Context
 from kapacitor_server.embedded.stores import database_for_command
 from kapacitor_server.operations import backups
 from kapacitor_server.operations.redacting import redact_other_records, redact_sessions
 from kapacitor_server.operations.reindexing import reindex_tenant
+from kapacitor_server.problems import SetupError
 from kapacitor_server.settings import load_settings
 from kapacitor_server.text import redaction
 from kapacitor_server.text.clean import storable
@@ -24,6 +26,17 @@ def _contents(manifest: backups.Manifest) -> str:
     return ", ".join(counted(manifest.rows_of(f"{noun}s"), noun) for noun in ("tenant", "session", "event"))
 
 
+def back_up(url: str, path: Path) -> backups.Manifest:
+    """The file appears only when it is whole."""
+    try:
+        if path.exists() and not path.is_file():
+            raise SetupError(f"{path} is not an ordinary file. Name one.")
+        with atomic_file(path) as file:
+            return backups.write_backup(url, file)
+    except OSError as error:
+        raise SetupError(f"Cannot write {path}: {error.strerror}. Choose another place.") from None
+
+
 @click.command()
 @click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
 def backup(file: Path) -> None:
@@ -32,7 +45,7 @@ def backup(file: Path) -> None:
     The file holds every private session, unencrypted. Only its owner can read it.
     """
     with database_for_command(load_settings()) as url:
-        warn(f"Backed up {_contents(backups.back_up(url, file))} to {file}.")
+        warn(f"Backed up {_contents(back_up(url, file))} to {file}.")
 
 
 @click.command()
@@ -72,7 +85,8 @@ def redact(tenant_slug: str | None, one_value: bool, dry_run: bool) -> None:
     redactor = value_redactor(_read_value()) if one_value else redaction.redact
 
     async def run(ctx: Context) -> None:
-        others, sessions = await redact_other_records(ctx, redactor, dry_run), 0
+        others = await redact_other_records(ctx, redactor, dry_run)
+        sessions = 0
         async for session_id in redact_sessions(ctx, redactor, dry_run):
             click.echo(f"{ctx.caller.tenant}\t{session_id}")
             sessions += 1
@@ -88,7 +102,8 @@ def redact(tenant_slug: str | None, one_value: bool, dry_run: bool) -> None:
 
 def _read_value() -> str:
     typed = click.prompt("The leaked value", hide_input=True, err=True) if sys.stdin.isatty() else sys.stdin.read()
-    if len(value := storable(typed).strip().removeprefix("\ufeff")) < SHORTEST_VALUE:
+    value = storable(typed).strip().removeprefix("\ufeff")
+    if len(value) < SHORTEST_VALUE:
         raise click.UsageError(f"The value needs {SHORTEST_VALUE} characters, or it would match ordinary text.")
     return value
 

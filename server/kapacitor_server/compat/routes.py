@@ -10,12 +10,12 @@ from pydantic import ConfigDict
 
 from kapacitor.contract.repos import parse_remote, parse_repo
 from kapacitor_server.arguments import Arguments, Name, WholeNumber
+from kapacitor_server.compat import uploads
 from kapacitor_server.gateway.callers import Ctx, HttpRequest
 from kapacitor_server.gateway.openapi import from_body
-from kapacitor_server.ingest import numbered
+from kapacitor_server.ingest import describing
 from kapacitor_server.ingest.batches import UploadHeader
 from kapacitor_server.problems import Gone, Invalid, Unauthenticated
-from kapacitor_server.sessions import summary
 from kapacitor_server.transcripts.records import as_text, as_time
 
 _IGNORED_HOOKS = ("stop", "notification", "pre-compact", "permission-record", "subagent-start", "subagent-stop")
@@ -57,11 +57,10 @@ async def refuse_login() -> None:
 @get("/api/sessions/{session_id:str}/last-line")
 async def last_line(ctx: Ctx, request: HttpRequest, session_id: FromPath[str]) -> Response[Any]:
     try:
-        return Response(
-            {"last_line_number": await numbered.last_line(ctx, session_id, request.query_params.get("agentId", ""))}
-        )
+        number = await uploads.last_line(ctx, session_id, request.query_params.get("agentId", ""))
     except Gone:
         return Response(None, status_code=204)
+    return Response({"last_line_number": number})
 
 
 @post(["/hooks/session-start", "/hooks/session-start/codex"], status_code=200)
@@ -70,7 +69,8 @@ async def session_start(ctx: Ctx, request: HttpRequest) -> dict[str, str]:
     owner, name, url, branch = (
         as_text(hook.repository.get(key)) for key in ("owner", "repo_name", "remote_url", "branch")
     )
-    repo, started = parse_remote(url) or parse_repo(f"{owner}/{name}"), as_time(hook.started_at)
+    repo = parse_remote(url) or parse_repo(f"{owner}/{name}")
+    started = as_time(hook.started_at)
     header = {
         "provider": "codex" if request.url.path.endswith("/codex") else hook.vendor,
         "repo": repo and repo.slug,
@@ -82,11 +82,11 @@ async def session_start(ctx: Ctx, request: HttpRequest) -> dict[str, str]:
         # The client sends `org_public` even when its user chose `private`, so that is no choice.
         "visibility": "private" if hook.default_visibility == "private" else None,
     }
-    await numbered.open_stream(
+    await uploads.open_stream(
         ctx, hook.session_id, UploadHeader.parse(header), live=hook.hook_event_name != "session_start"
     )
     if hook.plan_content:
-        await summary.store_plan(ctx, hook.session_id, hook.plan_content)
+        await describing.store_plan(ctx, hook.session_id, hook.plan_content)
     return {}
 
 
@@ -105,13 +105,13 @@ async def transcript(ctx: Ctx, request: HttpRequest) -> None:
     async with request.app.state.upload_gate.body(request, ctx.caller.tenant_id) as data:
         batch = await asyncio.to_thread(_parse_lines, data)
         lines = list(zip(batch.line_numbers, map(as_text, batch.lines), strict=True))
-        await numbered.store_numbered(ctx, batch.session_id, batch.vendor, batch.agent_id, lines)
+        await uploads.store_numbered(ctx, batch.session_id, batch.vendor, batch.agent_id, lines)
 
 
 @post(["/hooks/session-end", "/hooks/session-end/claude", "/hooks/session-end/codex"], status_code=200)
 async def session_end(ctx: Ctx, request: HttpRequest) -> dict[str, str]:
     """Never asks for a model-written summary, which would spend the person's quota."""
-    await numbered.close_session(ctx, (await from_body(Hook, request)).session_id)
+    await uploads.close_session(ctx, (await from_body(Hook, request)).session_id)
     return {}
 
 
@@ -123,18 +123,18 @@ async def acknowledge(ctx: Ctx) -> None:
 @post("/hooks/set-title", status_code=204)
 async def set_title(ctx: Ctx, request: HttpRequest) -> None:
     hook = await from_body(Hook, request)
-    await summary.rename_session(ctx, hook.session_id, hook.title or "")
+    await describing.rename_session(ctx, hook.session_id, hook.title or "")
 
 
 @post(["/hooks/session-title", "/hooks/whats-done"], status_code=204)
 async def written_by_model(ctx: Ctx, request: HttpRequest) -> None:
     hook = await from_body(Hook, request)
-    await summary.store_written_summary(ctx, hook.session_id, hook.title, hook.content)
+    await describing.store_written_summary(ctx, hook.session_id, hook.title, hook.content)
 
 
 @post("/api/sessions/{session_id:str}/plan", status_code=204)
 async def plan(ctx: Ctx, request: HttpRequest, session_id: FromPath[str]) -> None:
-    await summary.store_plan(ctx, session_id, (await from_body(Hook, request, session_id=session_id)).plan_content)
+    await describing.store_plan(ctx, session_id, (await from_body(Hook, request, session_id=session_id)).plan_content)
 
 
 ROUTES = [

@@ -12,6 +12,14 @@ from kapacitor_server.context import Caller, Context
 from kapacitor_server.db.live import ACCESS_CHANGED
 from kapacitor_server.db.pool import Tx
 
+_RECORD = """
+    INSERT INTO audit_log (tenant_id, actor, action, target, detail) VALUES (:tenant, :actor, :action, :target, :detail)"""
+_NEWEST = """
+    SELECT id, at, actor, action, target, detail FROM audit_log
+    WHERE tenant_id = :tenant AND id < :before AND starts_with(action, :action) AND (:actor = '' OR actor = :actor)
+    ORDER BY id DESC LIMIT :limit"""
+_AFTER_EVERY_ID = 2**62
+
 
 class AuditArguments(Arguments):
     action: Name = Field("", description="An action or its start, such as session or token.create.")
@@ -36,26 +44,23 @@ class AuditPage(Struct):
 
 
 async def record(tx: Tx, actor: Caller | str | None, action: str, target: str, detail: str = "") -> None:
+    """Whatever is audited may change access, so live viewers are told to check theirs."""
     tx.announcements.add(ACCESS_CHANGED)
-    await tx.run(
-        """INSERT INTO audit_log (tenant_id, actor, action, target, detail)
-           VALUES (:tenant, :actor, :action, :target, :detail)""",
-        actor=actor.username if isinstance(actor, Caller) else actor,
-        action=action,
-        target=target,
-        detail=detail,
-    )
+    username = actor.username if isinstance(actor, Caller) else actor
+    await tx.run(_RECORD, actor=username, action=action, target=target, detail=detail)
 
 
 async def read_log(ctx: Context, arguments: AuditArguments) -> AuditPage:
     """Newest first."""
     require_admin(ctx.caller)
     async with ctx.read() as tx:
-        rows = await tx.rows(
-            """SELECT id, at, actor, action, target, detail FROM audit_log
-               WHERE tenant_id = :tenant AND id < :before AND starts_with(action, :action) AND (:actor = '' OR actor = :actor)
-               ORDER BY id DESC LIMIT :limit + 1""",
-            **arguments.model_dump() | {"before": arguments.before or 2**62},
+        entries = await tx.all(
+            Entry,
+            _NEWEST,
+            action=arguments.action,
+            actor=arguments.actor,
+            before=arguments.before or _AFTER_EVERY_ID,
+            limit=arguments.limit + 1,
         )
-    entries = [Entry(*row) for row in rows[: arguments.limit]]
-    return AuditPage(entries, entries[-1].id if len(rows) > arguments.limit else None)
+    page = entries[: arguments.limit]
+    return AuditPage(page, next_before=page[-1].id if len(entries) > len(page) else None)

@@ -1,4 +1,4 @@
-"""Grants and their tokens: issuing, checking and revoking them."""
+"""Grants and their tokens. A grant is one way in for one member: an API token, a device or a browser."""
 
 from datetime import datetime, timedelta
 from typing import Literal
@@ -9,8 +9,9 @@ from kapacitor_server.access.roles import require_first_party, require_operator
 from kapacitor_server.arguments import Arguments, Name
 from kapacitor_server.context import Caller, Context, Services
 from kapacitor_server.db.pool import Tx
+from kapacitor_server.db.text_columns import TextColumns
 from kapacitor_server.identity import audit
-from kapacitor_server.identity.members import member_named
+from kapacitor_server.identity.members import StoredMember, active_member, member_named
 from kapacitor_server.identity.secrets import SecretKind, hashed, new_secret, tenant_of
 from kapacitor_server.problems import Forbidden, NotFound, Unauthenticated
 from kapacitor_server.text.clean import label
@@ -19,19 +20,53 @@ TokenScope = Literal["full", "upload"]
 
 BROWSER_LIFETIME = timedelta(days=30)
 
-_HOLDER = """
-    SELECT t.slug, m.id AS member_id, m.username, m.role, g.scope, g.client_id, g.id AS grant_id,
+GRANT_NAMES = TextColumns("grants", ("name",), "true FOR NO KEY UPDATE")
+
+_UNEXPIRED = "(k.expires_at IS NULL OR k.expires_at > now())"
+_HOLDER = f"""
+    SELECT t.slug AS tenant, m.id AS member_id, m.username, m.role, g.scope, g.id AS grant_id, g.client_id,
            coalesce(g.last_used_at < now() - interval '5 minutes', true) AS needs_stamp
     FROM tokens k
     JOIN grants g ON g.tenant_id = k.tenant_id AND g.id = k.grant_id
     JOIN members m ON m.tenant_id = g.tenant_id AND m.id = g.member_id
     JOIN tenants t ON t.id = m.tenant_id
-    WHERE k.tenant_id = :tenant AND k.hash = :hash AND m.removed_at IS NULL AND m.suspended_at IS NULL
-      AND (k.expires_at IS NULL OR k.expires_at > now())"""
+    WHERE k.tenant_id = :tenant AND k.hash = :hash AND {_UNEXPIRED}
+      AND m.removed_at IS NULL AND m.suspended_at IS NULL"""
+_USABLE_GRANTS = f"""
+    SELECT id, kind, name, scope, created_at, last_used_at FROM grants g
+    WHERE tenant_id = :tenant AND member_id = :member_id
+      AND EXISTS (SELECT FROM tokens k WHERE k.tenant_id = g.tenant_id AND k.grant_id = g.id AND {_UNEXPIRED})
+    ORDER BY id DESC"""
+_LOCK_GRANT = "SELECT 1 FROM grants WHERE tenant_id = :tenant AND id = :id FOR UPDATE"
+
+_OPEN_GRANT = """
+    INSERT INTO grants (tenant_id, member_id, kind, name, scope, client_id)
+    VALUES (:tenant, :member_id, :kind, :name, :scope, :client_id) RETURNING id"""
+_COMMIT_WITHOUT_WAITING = "SET LOCAL synchronous_commit = off"
 # Skips a locked row, so that parallel requests on one token never queue.
-_STAMP = """
+_STAMP_LAST_USE = """
     UPDATE grants SET last_used_at = now() WHERE tenant_id = :tenant AND id = (
         SELECT id FROM grants WHERE tenant_id = :tenant AND id = :id FOR NO KEY UPDATE SKIP LOCKED)"""
+_DELETE_ALL = "DELETE FROM grants WHERE tenant_id = :tenant"
+_DELETE_ALL_OF_MEMBER = f"{_DELETE_ALL} AND member_id = :member_id"
+_DELETE_ONE_OF_MEMBER = f"{_DELETE_ALL_OF_MEMBER} AND id = :id RETURNING kind"
+_DELETE_RETURNING_HOLDER = """
+    DELETE FROM grants g USING members m
+    WHERE g.tenant_id = :tenant AND g.id = :id AND m.tenant_id = g.tenant_id AND m.id = g.member_id
+    RETURNING m.username"""
+_DELETE_WITHOUT_TOKENS = """
+    DELETE FROM grants g WHERE tenant_id = :tenant
+    AND NOT EXISTS (SELECT FROM tokens k WHERE k.tenant_id = g.tenant_id AND k.grant_id = g.id)"""
+
+_STORE_TOKEN = """
+    INSERT INTO tokens (tenant_id, hash, grant_id, expires_at) VALUES (:tenant, :hash, :grant_id, now() + :lifetime::interval)"""
+_SPEND_TOKEN = (
+    "UPDATE tokens SET spent_at = now() WHERE tenant_id = :tenant AND hash = :hash AND spent_at IS NULL RETURNING 1"
+)
+_DELETE_EXPIRED_TOKENS = "DELETE FROM tokens WHERE tenant_id = :tenant AND expires_at < now()"
+
+_BROWSERS = {"Edg/": "Edge", "Firefox/": "Firefox", "Chrome/": "Chrome", "Safari/": "Safari"}
+_SYSTEMS = {"Android": "Android", "iPhone": "iOS", "Windows": "Windows", "Mac OS": "macOS", "Linux": "Linux"}
 
 
 class NewApiToken(Arguments):
@@ -63,55 +98,44 @@ async def authenticate(services: Services, secret: str, kind: SecretKind = Secre
     if tenant_id is None:
         raise not_logged_in()
     async with services.db.transaction(tenant_id) as tx:
-        holder = await tx.row(_HOLDER, hash=hashed(secret))
-        if holder is None:
+        row = await tx.row(_HOLDER, hash=hashed(secret))
+        if row is None:
             raise not_logged_in()
-        if holder["needs_stamp"]:
-            await tx.run("SET LOCAL synchronous_commit = off")
-            await tx.run(_STAMP, id=holder["grant_id"])
-    return Caller(
-        tenant_id,
-        holder["slug"],
-        holder["member_id"],
-        holder["username"],
-        holder["role"],
-        holder["scope"],
-        holder["grant_id"],
-        holder["client_id"],
-    )
+        holder = dict(row)
+        needs_stamp = holder.pop("needs_stamp")
+        caller = Caller(tenant_id, **holder)
+        if needs_stamp:
+            await tx.run(_COMMIT_WITHOUT_WAITING)
+            await tx.run(_STAMP_LAST_USE, id=caller.grant_id)
+    return caller
 
 
 async def open_grant(
     tx: Tx, member_id: int, kind: str, name: str, scope: str = "full", client_id: str | None = None
 ) -> int:
-    grant_id: int = await tx.value(
-        """INSERT INTO grants (tenant_id, member_id, kind, name, scope, client_id)
-           VALUES (:tenant, :member_id, :kind, :name, :scope, :client_id) RETURNING id""",
-        member_id=member_id,
-        kind=kind,
-        name=label(name, 100) or "Unnamed",
-        scope=scope,
-        client_id=client_id,
-    )
-    return grant_id
+    name = label(name, 100) or "Unnamed"
+    return int(await tx.value(_OPEN_GRANT, member_id=member_id, kind=kind, name=name, scope=scope, client_id=client_id))
 
 
 async def store_token(tx: Tx, grant_id: int, secret: str, lifetime: timedelta | None = None) -> None:
-    await tx.run(
-        """INSERT INTO tokens (tenant_id, hash, grant_id, expires_at)
-           VALUES (:tenant, :hash, :grant_id, now() + :lifetime::interval)""",
-        hash=hashed(secret),
-        grant_id=grant_id,
-        lifetime=lifetime,
-    )
+    await tx.run(_STORE_TOKEN, hash=hashed(secret), grant_id=grant_id, lifetime=lifetime)
 
 
-async def holder_id(tx: Tx, ctx: Context, username: str | None) -> tuple[int, str]:
+async def lock_grant(tx: Tx, grant_id: int) -> bool:
+    """False if it has been revoked."""
+    return bool(await tx.value(_LOCK_GRANT, id=grant_id))
+
+
+async def spend_token(tx: Tx, token_hash: bytes) -> bool:
+    """False if it was spent before."""
+    return bool(await tx.value(_SPEND_TOKEN, hash=token_hash))
+
+
+async def holder_named(tx: Tx, ctx: Context, username: str | None) -> StoredMember:
     """Members handle their own grants. Only the operator names someone else."""
     if username is not None:
         require_operator(ctx.caller)
-    member = await member_named(tx, username or str(ctx.caller.username))
-    return member["id"], member["username"]
+    return await member_named(tx, username or str(ctx.caller.username))
 
 
 async def create_api_token(
@@ -120,59 +144,62 @@ async def create_api_token(
     require_first_party(ctx.caller)
     secret = new_secret(SecretKind.BEARER, ctx.caller.tenant_id)
     async with ctx.write() as tx:
-        member_id, holder = await holder_id(tx, ctx, username)
-        grant_id = await open_grant(tx, member_id, "api", name, scope)
+        holder = await holder_named(tx, ctx, username)
+        grant_id = await open_grant(tx, holder.id, "api", name, scope)
         await store_token(tx, grant_id, secret)
-        await audit.record(tx, ctx.caller, "token.create", holder, f"{scope} token {grant_id}")
+        await audit.record(tx, ctx.caller, "token.create", holder.username, f"{scope} token {grant_id}")
     return NewToken(grant_id, secret)
 
 
 async def list_grants(ctx: Context, username: str | None = None) -> list[Grant]:
     async with ctx.read() as tx:
-        member_id, _ = await holder_id(tx, ctx, username)
-        rows = await tx.rows(
-            """SELECT id, kind, name, scope, created_at, last_used_at FROM grants g
-               WHERE tenant_id = :tenant AND member_id = :member_id AND EXISTS (
-                   SELECT FROM tokens k WHERE k.tenant_id = g.tenant_id AND k.grant_id = g.id
-                   AND (k.expires_at IS NULL OR k.expires_at > now()))
-               ORDER BY id DESC""",
-            member_id=member_id,
-        )
-    return [Grant(*row) for row in rows]
+        holder = await holder_named(tx, ctx, username)
+        return await tx.all(Grant, _USABLE_GRANTS, member_id=holder.id)
 
 
 async def revoke_grant(ctx: Context, grant_id: int, username: str | None = None) -> None:
+    fits_the_column = 0 < grant_id < 2**63
     async with ctx.write() as tx:
-        member_id, holder = await holder_id(tx, ctx, username)
-        kind = await tx.value(
-            "DELETE FROM grants WHERE tenant_id = :tenant AND member_id = :member_id AND id = :id RETURNING kind",
-            member_id=member_id,
-            id=grant_id if 0 < grant_id < 2**63 else 0,
-        )
+        holder = await holder_named(tx, ctx, username)
+        kind = await tx.value(_DELETE_ONE_OF_MEMBER, member_id=holder.id, id=grant_id) if fits_the_column else None
         if kind is None:
             raise NotFound("There is no such token or device. It may be revoked already.")
-        await audit.record(tx, ctx.caller, "token.revoke", holder, f"{kind} token {grant_id}")
+        await audit.record(tx, ctx.caller, "token.revoke", holder.username, f"{kind} token {grant_id}")
+
+
+async def delete_grant(tx: Tx, grant_id: int) -> str | None:
+    """Returns its holder's username, or None if it was gone already."""
+    username: str | None = await tx.value(_DELETE_RETURNING_HOLDER, id=grant_id)
+    return username
+
+
+async def delete_all_of_member(tx: Tx, member_id: int) -> None:
+    await tx.run(_DELETE_ALL_OF_MEMBER, member_id=member_id)
+
+
+async def delete_all(tx: Tx) -> None:
+    await tx.run(_DELETE_ALL)
+
+
+async def delete_expired(tx: Tx) -> None:
+    await tx.run(_DELETE_EXPIRED_TOKENS)
+    await tx.run(_DELETE_WITHOUT_TOKENS)
 
 
 async def open_browser_session(tx: Tx, member_id: int, how: str, user_agent: str) -> str:
-    """The cookie's value, always a fresh one."""
-    username = await tx.value(
-        """SELECT username FROM members
-           WHERE tenant_id = :tenant AND id = :id AND removed_at IS NULL AND suspended_at IS NULL""",
-        id=member_id,
-    )
-    if username is None:
+    """Returns the cookie's value, which is always a fresh one."""
+    member = await active_member(tx, member_id)
+    if member is None:
         raise Forbidden("Your membership has ended or is paused. Ask one of the team's admins.")
     secret = new_secret(SecretKind.BROWSER, tx.tenant_id)
-    await store_token(
-        tx, await open_grant(tx, member_id, "browser", _browser_name(user_agent)), secret, BROWSER_LIFETIME
-    )
-    await audit.record(tx, username, "signin", username, how)
+    grant_id = await open_grant(tx, member_id, "browser", _browser_name(user_agent))
+    await store_token(tx, grant_id, secret, BROWSER_LIFETIME)
+    await audit.record(tx, member.username, "signin", member.username, how)
     return secret
 
 
 def _browser_name(user_agent: str) -> str:
-    browsers = {"Edg/": "Edge", "Firefox/": "Firefox", "Chrome/": "Chrome", "Safari/": "Safari"}
-    systems = {"Android": "Android", "iPhone": "iOS", "Windows": "Windows", "Mac OS": "macOS", "Linux": "Linux"}
-    found = (next((name for mark, name in names.items() if mark in user_agent), "") for names in (browsers, systems))
-    return " on ".join(filter(None, found)) or "A browser"
+    """The first mark that fits decides, because a browser also names those that it imitates."""
+    browser = next((name for mark, name in _BROWSERS.items() if mark in user_agent), "")
+    system = next((name for mark, name in _SYSTEMS.items() if mark in user_agent), "")
+    return " on ".join(filter(None, [browser, system])) or "A browser"

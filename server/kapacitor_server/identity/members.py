@@ -7,25 +7,56 @@ from msgspec import Struct
 from kapacitor_server.access.roles import is_admin, require_admin, require_operator
 from kapacitor_server.arguments import Arguments
 from kapacitor_server.context import Context
-from kapacitor_server.db.pool import Row, Tx
-from kapacitor_server.identity import audit
+from kapacitor_server.db.pool import Tx
+from kapacitor_server.identity import audit, identities
 from kapacitor_server.identity.names import lookup_name, new_name
 from kapacitor_server.identity.tenants import Organisation, organisations_of
 from kapacitor_server.problems import Conflict, NotFound
 from kapacitor_server.text.clean import label
 
-GITHUB = "github"
-"""The issuer of identities that are GitHub's numeric ids."""
-
 Role = Literal["admin", "member"]
 DefaultVisibility = Literal["private", "org_public", "public"]
 
+_MEMBERS = """
+    SELECT id, username, display_name, role, github_id, default_visibility,
+           removed_at IS NOT NULL AS removed, suspended_at IS NOT NULL AS suspended
+    FROM members WHERE tenant_id = :tenant"""
+_ALL = f"{_MEMBERS} ORDER BY username"
+_NAMED = f"{_MEMBERS} AND username = :username"
+_WITH_ID = f"{_MEMBERS} AND id = :id"
+_ADMIN_IDS = "SELECT id FROM members WHERE tenant_id = :tenant AND role = 'admin' AND removed_at IS NULL"
 
-class NewDefault(Arguments):
+_INSERT = """
+    INSERT INTO members (tenant_id, username, display_name, role, github_id)
+    VALUES (:tenant, :username, :display_name, :role, :github_id) ON CONFLICT DO NOTHING RETURNING id"""
+_THIS_ONE = "tenant_id = :tenant AND id = :id"
+_SET_ROLE = f"UPDATE members SET role = :role WHERE {_THIS_ONE}"
+_SET_GITHUB_ID = f"UPDATE members SET github_id = :github_id WHERE {_THIS_ONE}"
+_SET_DEFAULT_VISIBILITY = f"UPDATE members SET default_visibility = :visibility WHERE {_THIS_ONE}"
+_REMOVE = f"UPDATE members SET removed_at = now() WHERE {_THIS_ONE}"
+_REMOVE_ALL = "UPDATE members SET removed_at = coalesce(removed_at, now()) WHERE tenant_id = :tenant"
+_RESTORE = f"UPDATE members SET removed_at = NULL, suspended_at = NULL WHERE {_THIS_ONE}"
+_LIFT_SUSPENSION = f"UPDATE members SET suspended_at = NULL WHERE {_THIS_ONE}"
+_SUSPEND_IF_TOKEN_IS_CURRENT = f"""
+    UPDATE members SET suspended_at = now() WHERE {_THIS_ONE} AND EXISTS (
+        SELECT FROM identities WHERE tenant_id = :tenant AND member_id = :id AND sealed_token = :sealed_token)
+    RETURNING 1"""
+
+
+class StoredMember(Struct, frozen=True):
+    id: int
+    username: str
+    display_name: str
+    role: Role
+    github_id: int | None
     default_visibility: DefaultVisibility
+    removed: bool
+    suspended: bool
 
 
 class Member(Struct):
+    """A member as teammates see them."""
+
     username: str
     display_name: str
     role: str
@@ -43,34 +74,58 @@ class Me(Struct):
     organisations: list[Organisation]
 
 
-async def member_named(tx: Tx, username: str, *, removed_too: bool = False) -> Row:
-    member = await tx.row(
-        "SELECT * FROM members WHERE tenant_id = :tenant AND username = :name AND (removed_at IS NULL OR :removed_too)",
-        name=lookup_name(username),
-        removed_too=removed_too,
-    )
-    if member is None:
-        raise NotFound(f"Your tenant has no member '{lookup_name(username)[:80]}'. Check the username.")
+class NewDefault(Arguments):
+    default_visibility: DefaultVisibility
+
+
+async def all_members(tx: Tx) -> list[StoredMember]:
+    """By username, those who were removed included."""
+    return await tx.all(StoredMember, _ALL)
+
+
+async def member_named(tx: Tx, username: str, *, removed_too: bool = False) -> StoredMember:
+    username = lookup_name(username)
+    member = await tx.first(StoredMember, _NAMED, username=username)
+    if member is None or (member.removed and not removed_too):
+        raise NotFound(f"Your tenant has no member '{username[:80]}'. Check the username.")
     return member
+
+
+async def active_member(tx: Tx, member_id: int) -> StoredMember | None:
+    """None for someone who was removed or is suspended."""
+    member = await tx.first(StoredMember, _WITH_ID, id=member_id)
+    if member is None or member.removed or member.suspended:
+        return None
+    return member
+
+
+async def list_members(ctx: Context) -> list[Member]:
+    """Admins also see who has left, at the end."""
+    async with ctx.read() as tx:
+        members = await all_members(tx)
+    shown = [member for member in members if not member.removed]
+    if is_admin(ctx.caller):
+        shown += [member for member in members if member.removed]
+    return [Member(each.username, each.display_name, each.role, each.github_id, each.removed) for each in shown]
+
+
+async def describe_me(ctx: Context) -> Me:
+    async with ctx.read() as tx:
+        me = await tx.only(StoredMember, _WITH_ID, id=ctx.caller.member_id)
+        organisations = await organisations_of(tx)
+    return Me(
+        me.username, me.display_name, me.role, me.default_visibility, ctx.caller.tenant, ctx.caller.scope, organisations
+    )
 
 
 async def insert_member(tx: Tx, username: str, name: str | None, role: str, github_id: int | None = None) -> int | None:
     """The new member's id, or None if the username or GitHub id is taken."""
+    display_name = label(name, 100) or username
     member_id: int | None = await tx.value(
-        """INSERT INTO members (tenant_id, username, display_name, role, github_id)
-           VALUES (:tenant, :username, :name, :role, :github_id) ON CONFLICT DO NOTHING RETURNING id""",
-        username=username,
-        name=label(name, 100) or username,
-        role=role,
-        github_id=github_id,
+        _INSERT, username=username, display_name=display_name, role=role, github_id=github_id
     )
     if member_id and github_id:
-        await tx.run(
-            "INSERT INTO identities (tenant_id, issuer, subject, member_id) VALUES (:tenant, :issuer, :subject, :id)",
-            issuer=GITHUB,
-            subject=str(github_id),
-            id=member_id,
-        )
+        await identities.connect(tx, member_id, identities.GITHUB, str(github_id))
     return member_id
 
 
@@ -85,76 +140,54 @@ async def add_member(
         await audit.record(tx, ctx.caller, "member.add", username, role)
 
 
-async def list_members(ctx: Context) -> list[Member]:
-    """Admins also see who has left."""
-    async with ctx.read() as tx:
-        rows = await tx.rows(
-            """SELECT username, display_name, role, github_id, removed_at IS NOT NULL FROM members
-               WHERE tenant_id = :tenant AND (removed_at IS NULL OR :is_admin) ORDER BY 5, username""",
-            is_admin=is_admin(ctx.caller),
-        )
-    return [Member(*row) for row in rows]
-
-
 async def set_role(ctx: Context, username: str, role: Role) -> None:
     require_admin(ctx.caller)
     async with ctx.write() as tx:
         member = await member_named(tx, username)
         if role != "admin":
             await _require_another_admin(tx, member)
-        await tx.run(
-            "UPDATE members SET role = :role WHERE tenant_id = :tenant AND id = :id",
-            role=role,
-            id=member["id"],
-        )
-        await audit.record(tx, ctx.caller, "member.role", member["username"], role)
+        await tx.run(_SET_ROLE, id=member.id, role=role)
+        await audit.record(tx, ctx.caller, "member.role", member.username, role)
 
 
-async def remove_member(ctx: Context, username: str) -> None:
-    """Ends their access at once. Their sessions stay as visible as they were."""
-    require_admin(ctx.caller)
+async def set_default_visibility(ctx: Context, visibility: DefaultVisibility) -> Me:
     async with ctx.write() as tx:
-        member = await member_named(tx, username)
-        await _require_another_admin(tx, member)
-        await tx.run("UPDATE members SET removed_at = now() WHERE tenant_id = :tenant AND id = :id", id=member["id"])
-        for table in ("grants", "links", "oauth_codes", "group_members", "shares"):
-            await tx.run(f"DELETE FROM {table} WHERE tenant_id = :tenant AND member_id = :id", id=member["id"])
-        await audit.record(tx, ctx.caller, "member.remove", member["username"])
+        await tx.run(_SET_DEFAULT_VISIBILITY, id=ctx.caller.member_id, visibility=visibility)
+        await audit.record(tx, ctx.caller, "member.default_visibility", str(ctx.caller.username), visibility)
+    return await describe_me(ctx)
 
 
 async def restore_member(ctx: Context, username: str) -> None:
     require_operator(ctx.caller)
     async with ctx.write() as tx:
         member = await member_named(tx, username, removed_too=True)
-        await tx.run(
-            "UPDATE members SET removed_at = NULL, suspended_at = NULL WHERE tenant_id = :tenant AND id = :id",
-            id=member["id"],
-        )
-        await audit.record(tx, ctx.caller, "member.restore", member["username"])
+        await tx.run(_RESTORE, id=member.id)
+        await audit.record(tx, ctx.caller, "member.restore", member.username)
 
 
-async def _require_another_admin(tx: Tx, member: Row) -> None:
-    await tx.lock("admins")
-    admins = await tx.column(
-        "SELECT id FROM members WHERE tenant_id = :tenant AND role = 'admin' AND removed_at IS NULL"
-    )
-    if admins == [member["id"]]:
-        raise Conflict(f"{member['username']} is the only admin. Make someone else an admin first.")
+async def set_own_github_id(tx: Tx, github_id: int) -> None:
+    await tx.run(_SET_GITHUB_ID, id=tx.member_id, github_id=github_id)
 
 
-async def describe_me(ctx: Context) -> Me:
-    async with ctx.read() as tx:
-        me = await tx.one(
-            "SELECT username, display_name, role, default_visibility FROM members WHERE tenant_id = :tenant AND id = :member"
-        )
-        return Me(**me, tenant=ctx.caller.tenant, scope=ctx.caller.scope, organisations=await organisations_of(tx))
+async def mark_removed(tx: Tx, member: StoredMember) -> None:
+    await _require_another_admin(tx, member)
+    await tx.run(_REMOVE, id=member.id)
 
 
-async def set_default_visibility(ctx: Context, visibility: DefaultVisibility) -> Me:
-    async with ctx.write() as tx:
-        await tx.run(
-            "UPDATE members SET default_visibility = :visibility WHERE tenant_id = :tenant AND id = :member",
-            visibility=visibility,
-        )
-        await audit.record(tx, ctx.caller, "member.default_visibility", str(ctx.caller.username), visibility)
-    return await describe_me(ctx)
+async def mark_all_removed(tx: Tx) -> None:
+    await tx.run(_REMOVE_ALL)
+
+
+async def suspend(tx: Tx, check: identities.DueCheck) -> bool:
+    """False if the member has signed in again since that check began, which gave them a new token."""
+    return bool(await tx.value(_SUSPEND_IF_TOKEN_IS_CURRENT, id=check.member_id, sealed_token=check.sealed_token))
+
+
+async def lift_suspension(tx: Tx, member_id: int) -> None:
+    await tx.run(_LIFT_SUSPENSION, id=member_id)
+
+
+async def _require_another_admin(tx: Tx, member: StoredMember) -> None:
+    await tx.lock("admins")  # or two admins could demote each other at once
+    if await tx.column(_ADMIN_IDS) == [member.id]:
+        raise Conflict(f"{member.username} is the only admin. Make someone else an admin first.")

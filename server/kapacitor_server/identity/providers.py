@@ -13,7 +13,7 @@ from authlib.integrations.starlette_client import OAuth
 from cryptography.fernet import Fernet
 from msgspec import Struct
 
-from kapacitor_server.identity.members import GITHUB
+from kapacitor_server.identity.identities import GITHUB
 from kapacitor_server.problems import Invalid, NotFound, Unauthenticated, Unavailable
 from kapacitor_server.settings import Settings
 from kapacitor_server.text.clean import storable

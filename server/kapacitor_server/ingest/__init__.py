@@ -1,1 +1,1 @@
-"""Storing uploaded transcript lines as events."""
+"""Lines in, events out. It asks `sessions` to store them and `search` to index them."""

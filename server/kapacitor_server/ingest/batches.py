@@ -100,4 +100,9 @@ def split_upload(data: bytes) -> tuple[UploadHeader, list[bytes]]:
 
 
 def line_hashes(prefix_hash: bytes, lines: list[bytes]) -> bytes:
-    return b"".join([prefix_hash := extend_prefix(prefix_hash, line) for line in lines])
+    """For each line, the hash of the file up to it."""
+    hashes = []
+    for line in lines:
+        prefix_hash = extend_prefix(prefix_hash, line)
+        hashes.append(prefix_hash)
+    return b"".join(hashes)

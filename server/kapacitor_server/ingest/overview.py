@@ -6,7 +6,18 @@ from msgspec import Struct
 
 from kapacitor_server.access.sessions import VISIBLE
 from kapacitor_server.context import Context
-from kapacitor_server.search.embedding_work import pending_events
+from kapacitor_server.search.meaning.embeddings import pending_events
+from kapacitor_server.sessions.selection import Selection
+
+_SESSION_COUNTS = f"""
+    SELECT count(*) FILTER (WHERE s.owner_id = :member), count(*), max(s.ended_at) FILTER (WHERE s.owner_id = :member)
+    FROM sessions s WHERE {VISIBLE}"""
+_OWN_SET_ASIDE = """
+    SELECT s.provider, r.reason, r.record_type, count(*) FROM sessions s
+    JOIN sources so ON so.tenant_id = s.tenant_id AND so.session_id = s.id AND so.state = 'live'
+    JOIN stray_records r ON r.tenant_id = so.tenant_id AND r.source_id = so.id
+    WHERE s.tenant_id = :tenant AND s.owner_id = :member
+    GROUP BY s.provider, r.reason, r.record_type ORDER BY count DESC LIMIT 20"""
 
 
 class SetAside(Struct):
@@ -26,18 +37,9 @@ class Overview(Struct):
 
 
 async def overview(ctx: Context) -> Overview:
+    settings = ctx.services.settings
     async with ctx.read() as tx:
-        own, visible, latest = await tx.one(
-            f"""SELECT count(*) FILTER (WHERE s.owner_id = :member), count(*),
-                       max(s.ended_at) FILTER (WHERE s.owner_id = :member)
-                FROM sessions s WHERE {VISIBLE}"""
-        )
-        strays = await tx.rows(
-            """SELECT s.provider, r.reason, r.record_type, count(*) FROM sessions s
-               JOIN sources so ON so.tenant_id = s.tenant_id AND so.session_id = s.id AND so.state = 'live'
-               JOIN stray_records r ON r.tenant_id = so.tenant_id AND r.source_id = so.id
-               WHERE s.tenant_id = :tenant AND s.owner_id = :member GROUP BY 1, 2, 3 ORDER BY 4 DESC LIMIT 20"""
-        )
-        settings = ctx.services.settings
-        pending = await pending_events(tx, settings, VISIBLE)
-    return Overview(own, visible, latest, [SetAside(*row) for row in strays], settings.semantic, pending)
+        own, visible, last_activity = await tx.one(_SESSION_COUNTS)
+        set_aside = await tx.all(SetAside, _OWN_SET_ASIDE)
+        pending = await pending_events(tx, settings, Selection())
+    return Overview(own, visible, last_activity, set_aside, settings.semantic, pending)

@@ -1,11 +1,58 @@
 """Generations of an uploaded file: which one a batch belongs to, and what in it is new."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
+
+from msgspec import Struct
 
 from kapacitor.contract.uploads import EMPTY_PREFIX, HASH_BYTES
+from kapacitor_server.db.columns import as_columns
 from kapacitor_server.db.pool import Tx
+from kapacitor_server.db.text_columns import TextColumns
 from kapacitor_server.ingest.batches import UploadHeader
 from kapacitor_server.problems import Conflict
+from kapacitor_server.transcripts.model import Stray
+
+READER_STATES = TextColumns("sources", ("reader_state",), "session_id = :session")
+STRAY_TEXTS = TextColumns(
+    "stray_records",
+    ("text", "record_type"),
+    "source_id = ANY(ARRAY(SELECT id FROM sources WHERE tenant_id = :tenant AND session_id = :session))",
+)
+
+_LIVE_AND_STAGED = """
+    SELECT id, generation, state, line_hashes, reader_state FROM sources
+    WHERE tenant_id = :tenant AND session_id = :session AND file_key = :file AND state <> 'replaced'"""
+_ENDS_OF_OWN_FILES = f"""
+    SELECT so.file_key, so.generation, length(so.line_hashes) / {HASH_BYTES} AS lines,
+           substr(so.line_hashes, length(so.line_hashes) - {HASH_BYTES} + 1) AS last_hash
+    FROM sessions s JOIN sources so ON so.tenant_id = s.tenant_id AND so.session_id = s.id
+    WHERE s.tenant_id = :tenant AND s.owner_id = :member AND s.agent_key = :key AND so.state = 'live'"""
+_TOUCH = "SELECT FROM sources WHERE tenant_id = :tenant AND id = :id FOR KEY SHARE"
+_SAVE = """
+    INSERT INTO sources (tenant_id, session_id, file_key, generation, state, line_hashes, reader_state, text_bytes)
+    VALUES (:tenant, :session, :file, :generation, :state, :hashes, :reader_state, :added_bytes)
+    ON CONFLICT (tenant_id, session_id, file_key, generation) DO UPDATE SET
+        line_hashes = excluded.line_hashes,
+        reader_state = excluded.reader_state,
+        text_bytes = sources.text_bytes + excluded.text_bytes
+    RETURNING id"""
+_SET_STATE = "UPDATE sources SET state = :state WHERE tenant_id = :tenant AND id = :id"
+_DELETE = "DELETE FROM sources WHERE tenant_id = :tenant AND id = :id"
+_INSERT_STRAYS = """
+    INSERT INTO stray_records (tenant_id, source_id, line, reason, record_type, text)
+    SELECT :tenant, :source, unnest(:line::int[]), unnest(:reason::text[]), unnest(:record_type::text[]), unnest(:text::text[])"""
+
+State = Literal["staged", "live", "replaced"]
+
+
+class Cursor(Struct):
+    """Where a stored file ends, which is where the next upload of it starts."""
+
+    generation: int
+    offset: int
+    prefix_hash: str
 
 
 @dataclass
@@ -13,8 +60,9 @@ class Source:
     id: int | None
     """None until it is stored."""
     generation: int
-    state: str
+    state: State
     line_hashes: bytes = b""
+    """For each line, the hash of the file up to it."""
     reader_state: bytes | None = None
 
     @property
@@ -23,6 +71,13 @@ class Source:
 
     def prefix_hash(self, lines: int) -> bytes:
         return self.line_hashes[(lines - 1) * HASH_BYTES : lines * HASH_BYTES] if lines else EMPTY_PREFIX
+
+    @property
+    def cursor(self) -> Cursor:
+        return Cursor(self.generation, self.lines, self.prefix_hash(self.lines).hex())
+
+    def continues(self, earlier: "Source") -> bool:
+        return self.line_hashes.startswith(earlier.line_hashes)
 
     def overlap(self, header: UploadHeader, hashes: bytes) -> int | None:
         """How many of the batch's lines are stored already. None if it does not fit this generation."""
@@ -36,6 +91,7 @@ class Source:
 class Placement:
     source: Source
     known_lines: int
+    """How many of the batch's first lines the source has already."""
     live: Source | None
 
 
@@ -50,14 +106,18 @@ def diverged() -> Conflict:
     )
 
 
+async def own_cursors(tx: Tx, agent_key: str) -> dict[str, Cursor]:
+    """By dashless agent id. The session's own file is under the empty string."""
+    return {
+        file_key: Cursor(generation, lines, (last_hash or EMPTY_PREFIX).hex())
+        for file_key, generation, lines, last_hash in await tx.rows(_ENDS_OF_OWN_FILES, key=agent_key)
+    }
+
+
 async def place_batch(tx: Tx, session_id: int | None, file_key: str, header: UploadHeader, hashes: bytes) -> Placement:
-    rows = await tx.rows(
-        """SELECT id, generation, state, line_hashes, reader_state FROM sources
-           WHERE tenant_id = :tenant AND session_id = :session AND file_key = :file AND state <> 'replaced'""",
-        session=session_id,
-        file=file_key,
-    )
-    stored = {row["state"]: Source(*row) for row in rows}
+    stored = {
+        source.state: source for source in await tx.all(Source, _LIVE_AND_STAGED, session=session_id, file=file_key)
+    }
     live, staged = stored.get("live"), stored.get("staged")
     if header.replaces is None:
         source = live or Source(None, 1, "live")
@@ -80,11 +140,7 @@ async def place_batch(tx: Tx, session_id: int | None, file_key: str, header: Upl
 
 async def save_source(tx: Tx, session_id: int, file_key: str, source: Source, added_bytes: int) -> int:
     source.id = await tx.value(
-        """INSERT INTO sources (tenant_id, session_id, file_key, generation, state, line_hashes, reader_state, text_bytes)
-           VALUES (:tenant, :session, :file, :generation, :state, :hashes, :reader_state, :added_bytes)
-           ON CONFLICT (tenant_id, session_id, file_key, generation)
-           DO UPDATE SET line_hashes = excluded.line_hashes, reader_state = excluded.reader_state,
-                         text_bytes = sources.text_bytes + excluded.text_bytes RETURNING id""",
+        _SAVE,
         added_bytes=added_bytes,
         session=session_id,
         file=file_key,
@@ -96,25 +152,33 @@ async def save_source(tx: Tx, session_id: int, file_key: str, source: Source, ad
     return int(source.id)
 
 
+async def save_strays(tx: Tx, source_id: int, strays: Sequence[Stray]) -> None:
+    if strays:
+        await tx.run(_INSERT_STRAYS, source=source_id, **as_columns(strays))
+
+
 async def confirm_durable(tx: Tx, source: Source) -> None:
-    """Makes this commit wait for the standby. Lines whose first answer was lost may not have reached it yet."""
-    await tx.run("SELECT FROM sources WHERE tenant_id = :tenant AND id = :id FOR KEY SHARE", id=source.id)
+    """Makes a transaction that stores nothing wait for the standby, by giving it a row lock to commit.
+
+    A client sends lines again when their first answer was lost. They may not have reached the standby yet.
+    """
+    await tx.run(_TOUCH, id=source.id)
 
 
 async def finish_rewrite(tx: Tx, staged: Source, live: Source) -> Source:
     """Swaps the rewrite in, unless it is only a shorter copy. Returns the generation that is live now."""
-    if staged.lines < live.lines and live.line_hashes.startswith(staged.line_hashes):
+    if staged.lines < live.lines and live.continues(staged):
         await _discard(tx, staged)
         return live
-    for source, state in ((live, "replaced"), (staged, "live")):
-        source.state = state
-        await tx.run(
-            "UPDATE sources SET state = :state WHERE tenant_id = :tenant AND id = :id",
-            state=state,
-            id=source.id,
-        )
+    await _set_state(tx, live, "replaced")
+    await _set_state(tx, staged, "live")
     return staged
 
 
+async def _set_state(tx: Tx, source: Source, state: State) -> None:
+    source.state = state
+    await tx.run(_SET_STATE, id=source.id, state=state)
+
+
 async def _discard(tx: Tx, source: Source) -> None:
-    await tx.run("DELETE FROM sources WHERE tenant_id = :tenant AND id = :id", id=source.id)
+    await tx.run(_DELETE, id=source.id)

@@ -6,39 +6,29 @@ from collections import Counter
 import msgspec
 from msgspec import Struct
 
-from kapacitor.contract.uploads import EMPTY_PREFIX, HASH_BYTES, id_key, is_id
-from kapacitor_server.access.sessions import lock_session
+from kapacitor.contract.uploads import HASH_BYTES, id_key, is_id
 from kapacitor_server.context import Context
-from kapacitor_server.db.pool import Row, Tx
+from kapacitor_server.db.pool import Tx
 from kapacitor_server.identity import audit
-from kapacitor_server.identity.allowances import require_within_quota
-from kapacitor_server.ingest import sources
+from kapacitor_server.identity.storage_limits import require_within_quota
+from kapacitor_server.ingest import claims, sources
 from kapacitor_server.ingest.batches import UploadHeader, line_hashes
-from kapacitor_server.ingest.lineage import link_session
-from kapacitor_server.ingest.session_rows import (
-    claimed_repo,
-    create_session,
-    forget_replaced_texts,
-    own_session,
-    title_hash,
-    update_session,
-)
-from kapacitor_server.ingest.streams import publish_streams, store_batch
+from kapacitor_server.ingest.describing import describe_session
+from kapacitor_server.ingest.sources import Cursor, Source
+from kapacitor_server.ingest.streams import NewEvents, index_live_streams, store_batch
 from kapacitor_server.metrics import EVENTS_STORED
 from kapacitor_server.problems import Gone, Invalid
-from kapacitor_server.search.indexing import SessionIndex
-from kapacitor_server.sessions.describing import describe_session
-from kapacitor_server.sharing.upload_rules import rules_for
-from kapacitor_server.sharing.visibility import store_visibility
+from kapacitor_server.search.keyword.indexing import SessionIndex
+from kapacitor_server.sessions import store
+from kapacitor_server.sessions.lineage import link_session
+from kapacitor_server.sessions.lookup import lock_session, own_session, reloaded
+from kapacitor_server.sessions.model import Session
+from kapacitor_server.sessions.streams import show_streams_of_live_files
+from kapacitor_server.sessions.texts import texts_of
+from kapacitor_server.sessions.upload_rules import rules_for
 from kapacitor_server.text.clean import label
 from kapacitor_server.transcripts import decode_batch, read_batch
 from kapacitor_server.transcripts.model import Batch, Facts, ReaderState
-
-
-class Cursor(Struct):
-    generation: int
-    offset: int
-    prefix_hash: str
 
 
 class UploadStatus(Struct):
@@ -66,17 +56,9 @@ def upload_key(session_id: str) -> str:
 async def upload_status(ctx: Context, session_id: str) -> UploadStatus:
     key = upload_key(session_id)
     async with ctx.read() as tx:
-        rows = await tx.rows(
-            f"""SELECT so.file_key, so.generation, length(so.line_hashes) / {HASH_BYTES},
-                       substr(so.line_hashes, length(so.line_hashes) - {HASH_BYTES - 1})
-                FROM sessions s JOIN sources so ON so.tenant_id = s.tenant_id AND so.session_id = s.id
-                WHERE s.tenant_id = :tenant AND s.owner_id = :member AND s.agent_key = :key AND so.state = 'live'""",
-            key=key,
-        )
-        files = {
-            file: Cursor(generation, lines, (last or EMPTY_PREFIX).hex()) for file, generation, lines, last in rows
-        }
-        return UploadStatus(not files and "deleted" in await rules_for(tx, key), files)
+        files = await sources.own_cursors(tx, key)
+        is_deleted = not files and "deleted" in await rules_for(tx, key)
+    return UploadStatus(is_deleted, files)
 
 
 async def store_upload(ctx: Context, session_id: str, header: UploadHeader, lines: list[bytes]) -> Receipt:
@@ -97,81 +79,99 @@ async def store_locked(
     ctx: Context, tx: Tx, session_id: str, header: UploadHeader, lines: list[bytes], hashes: bytes
 ) -> Receipt:
     """The upload itself, for a transaction that holds the session's lock."""
-    key, file_key = id_key(session_id), id_key(header.agent_id)
-    before = await own_session(tx, key)
-    rules = [] if before else await rules_for(tx, key)
+    before = await own_session(tx, id_key(session_id))
+    rules = [] if before else await rules_for(tx, id_key(session_id))
     if "deleted" in rules:
         raise Gone("This session was deleted, so it is not stored again.")
-    placement = await sources.place_batch(tx, before["id"] if before else None, file_key, header, hashes)
-    source, lines = placement.source, lines[placement.known_lines :]
-    swaps = source.state == "staged" and header.final
-    if before and header.visibility == "private":
-        await store_visibility(tx, before["id"], "private")
-        if before["visibility"] != "private":
-            await audit.record(tx, ctx.caller, "session.visibility", before["public_id"], "private")
-    if before and source.id and not lines and not swaps and not _brings_news(header, before):
-        await sources.confirm_durable(tx, source)
-        return await _receipt(tx, before, source, Batch(ReaderState(Facts())), header)
+    file_key = id_key(header.agent_id)
+    placement = await sources.place_batch(tx, before.id if before else None, file_key, header, hashes)
+    source = placement.source
+    new_lines = lines[placement.known_lines :]
+    ends_rewrite = source.state == "staged" and header.final
 
-    # Gemini CLI and Cursor do not write their folder down.
-    root = (before and before["root"]) or label(header.root or header.cwd, 500)
-    batch = decode_batch(
-        await ctx.services.workers.run(
-            sum(map(len, lines)),
-            read_batch,
-            header.provider,
-            session_id,
-            header.agent_id,
-            source.reader_state,
-            root,
-            lines,
-        )
-    )
-    session = before or await create_session(tx, session_id, header, batch.state.facts, rules)
+    # Gemini CLI and Cursor do not write their folder down, so the header's stands in.
+    root = label(header.root or header.cwd, 500)
+    if before:
+        await _narrow_if_asked(ctx, tx, before, header)
+        texts = await texts_of(tx, before.id)
+        root = texts.root or root
+        if source.id and not new_lines and not ends_rewrite and not claims.brings_news(header, before, texts):
+            await sources.confirm_durable(tx, source)
+            return await _receipt(tx, before, source, Batch(ReaderState(Facts())))
+
+    batch = await _parse(ctx, session_id, header, source, root, new_lines)
+    facts = batch.state.facts
+    session = before or await store.create_session(tx, await claims.new_session(tx, session_id, header, facts, rules))
+
     source.line_hashes += hashes[placement.known_lines * HASH_BYTES :]
     source.reader_state = msgspec.msgpack.encode(batch.state)
-    source_id = await sources.save_source(tx, session["id"], file_key, source, added_bytes := batch.text_bytes())
-    added = await store_batch(tx, session["id"], source_id, header, batch)
-    if swaps and placement.live:
-        source = await sources.finish_rewrite(tx, source, placement.live)
+    added_bytes = batch.text_bytes()
+    source_id = await sources.save_source(tx, session.id, file_key, source, added_bytes)
+    await sources.save_strays(tx, source_id, batch.strays)
+    new_events = await store_batch(tx, session, source_id, header, batch)
+
+    if ends_rewrite and placement.live:
+        source = await _swap_in(tx, session, header, staged=source, live=placement.live)
     if source.state == "live" and source.id == source_id:
-        if (
-            swaps
-            and not header.agent_id
-            and placement.live
-            and not source.line_hashes.startswith(placement.live.line_hashes)
-        ):
-            await forget_replaced_texts(tx, session["id"])
-        session = await update_session(tx, session, header, batch.state.facts)
-        index = SessionIndex(tx, ctx.services.workers, session)
-        if before and before["repo_key"] != session["repo_key"]:
-            await index.follow_repo()
-        await publish_streams(tx, index, session["id"], added)
-        relatives = [] if header.agent_id else await link_session(tx, session, before, rewritten=swaps)
-        for described in (session["id"], *relatives):
-            await describe_session(tx, ctx.services.workers, described)
+        session = await _publish(ctx, tx, session, header, facts, new_events, is_new=before is None)
+        relatives = [] if header.agent_id else await link_session(tx, session, before, rewritten=ends_rewrite)
+        for changed_id in (session.id, *relatives):
+            await describe_session(tx, ctx.services.workers, changed_id)
     if added_bytes:
         await require_within_quota(tx)
-    return await _receipt(tx, session, source, batch, header)
+    return await _receipt(tx, session, source, batch)
 
 
-def _brings_news(header: UploadHeader, session: Row) -> bool:
-    """Whether a batch with no new lines still changes the title or the repo."""
-    renamed = title_hash(header) not in (None, session["sent_title_hash"])
-    return bool(renamed or claimed_repo(header, Facts(), session)[1] != session["repo"])
+async def _narrow_if_asked(ctx: Context, tx: Tx, session: Session, header: UploadHeader) -> None:
+    """An upload may make a stored session private. It never widens one."""
+    if header.visibility != "private":
+        return
+    await store.set_visibility(tx, session, "private")
+    if session.visibility != "private":
+        await audit.record(tx, ctx.caller, "session.visibility", session.public_id, "private")
 
 
-async def _receipt(tx: Tx, session: Row, source: sources.Source, batch: Batch, header: UploadHeader) -> Receipt:
-    visibility = await tx.value(
-        "SELECT CASE WHEN hidden THEN 'hidden' ELSE visibility END FROM sessions WHERE tenant_id = :tenant AND id = :id",
-        id=session["id"],
+async def _parse(
+    ctx: Context, session_id: str, header: UploadHeader, source: Source, root: str | None, lines: list[bytes]
+) -> Batch:
+    size = sum(map(len, lines))
+    encoded = await ctx.services.workers.run(
+        size, read_batch, header.provider, session_id, header.agent_id, source.reader_state, root, lines
     )
-    streams = [(agent_id, stream.events) for agent_id, stream in batch.streams.items() if stream.events]
+    return decode_batch(encoded)
+
+
+async def _swap_in(tx: Tx, session: Session, header: UploadHeader, staged: Source, live: Source) -> Source:
+    """Returns the generation that is live now."""
+    now_live = await sources.finish_rewrite(tx, staged, live)
+    is_sessions_own_file = not header.agent_id
+    if is_sessions_own_file and not now_live.continues(live):
+        await store.forget_replaced_texts(tx, session)
+    return now_live
+
+
+async def _publish(
+    ctx: Context, tx: Tx, session: Session, header: UploadHeader, facts: Facts, new_events: NewEvents, is_new: bool
+) -> Session:
+    """Makes the events of a live file visible and searchable. Returns the session as it is now."""
+    streams = await show_streams_of_live_files(tx, session)
+    main_stream_id = next((stream.stream_id for stream in streams if stream.is_main and stream.is_live), None)
+    updated = await store.record_upload(tx, session, claims.uploaded_facts(session, header, facts), main_stream_id)
+    index = SessionIndex(tx, ctx.services.workers, updated)
+    if not is_new and updated.repo_key != session.repo_key:
+        await index.follow_repo()
+    await index_live_streams(index, streams, new_events)
+    return updated
+
+
+async def _receipt(tx: Tx, session: Session, source: Source, batch: Batch) -> Receipt:
+    session = await reloaded(tx, session)  # a private parent may have narrowed it
+    grown = {agent_id: stream.events for agent_id, stream in batch.streams.items() if stream.events}
     return Receipt(
-        session_id=session["public_id"],
-        visibility=visibility,
-        cursor=Cursor(source.generation, source.lines, source.prefix_hash(source.lines).hex()),
-        new_events=sum(len(events) for _, events in streams),
-        new_subagents=sum(bool(agent_id) and events[0].index == 0 for agent_id, events in streams),
+        session_id=session.public_id,
+        visibility=session.shown_visibility,
+        cursor=source.cursor,
+        new_events=sum(map(len, grown.values())),
+        new_subagents=sum(1 for agent_id, events in grown.items() if agent_id and events[0].index == 0),
         set_aside=dict(Counter(stray.reason for stray in batch.strays)),
     )

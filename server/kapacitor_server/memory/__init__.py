@@ -1,1 +1,1 @@
-"""Conclusions, and the ways into sessions from the code: memories, briefs, history and status."""
+"""Memories, and the briefs that hooks make from them."""

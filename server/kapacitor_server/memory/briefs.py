@@ -1,24 +1,40 @@
 """What hooks put in an agent's context: a brief at the start, and memories that clearly match a prompt."""
 
+from typing import NamedTuple
+
 from msgspec import Struct
 
 from kapacitor.contract.recall import RECALL_NOTICE
 from kapacitor.contract.uploads import id_key
-from kapacitor_server.access.sessions import VISIBLE, WITH_OWNER
 from kapacitor_server.arguments import Arguments, Text
-from kapacitor_server.context import Context
-from kapacitor_server.memory.recalling import Kind, Memory, RecallArguments, memories_with_ids, memory_scope, ranked
+from kapacitor_server.context import Context, Workplace
+from kapacitor_server.db.pool import Tx
+from kapacitor_server.memory.lookup import memories_with_ids
+from kapacitor_server.memory.model import Kind, Memory
+from kapacitor_server.memory.recalling import RecallArguments, best_memories, memory_scope, ranked
+from kapacitor_server.sessions.selection import Selection, latest_active
 from kapacitor_server.text.clean import one_line
 
-_CLEAR_WORDS, _CLEAR_SHARE = 2, 0.5
-# For each section: its heading, how many at most, and its share of 4,500 bytes, which is 1,500 tokens of dense text.
-_SECTIONS: dict[Kind, tuple[str, int, int]] = {
-    "handoff": ("Last handoff", 1, 1300),
-    "decision": ("Key decisions", 6, 1100),
-    "risk": ("Known risks", 4, 700),
-    "preference": ("Preferences", 3, 450),
+
+class _Part(NamedTuple):
+    heading: str
+    most_lines: int
+    most_bytes: int
+    line_chars: int = 300
+
+
+# A brief's parts add up to 4,500 bytes, which is 1,500 tokens of dense text.
+_BY_KIND: dict[Kind, _Part] = {
+    "handoff": _Part("Last handoff", 1, 1300, line_chars=1300),
+    "decision": _Part("Key decisions", 6, 1100),
+    "risk": _Part("Known risks", 4, 700),
+    "preference": _Part("Preferences", 3, 450),
 }
-_SESSIONS_BYTES = 650
+_RECENT_SESSIONS = _Part("Recent sessions in this repo", 5, 650)
+_MATCHING = _Part("Memories that match", 3, 2000, line_chars=500)
+_CLEAR_WORDS = 2
+_CLEAR_OVERLAP = 0.5
+_OPENING = f"{RECALL_NOTICE}\nEach line is what the person named recorded then. Check it against today's code."
 
 
 class BriefArguments(Arguments):
@@ -30,50 +46,61 @@ class Brief(Struct):
     """Empty if there is nothing to say."""
 
 
-def _line(memory: Memory, characters: int) -> str:
-    branch = f", on {memory.branch[:60]}" if memory.kind == "handoff" and memory.branch else ""
-    disputed = ", since corrected by a teammate" * bool(memory.corrected_by)
-    label = f"{memory.author}, {memory.updated_at:%Y-%m-%d}{branch}{disputed} (memory {memory.id})"
-    return f"- {label}: {one_line(memory.content, characters)}"
-
-
-def _section(heading: str, lines: list[str], size: int) -> str:
-    # No angle brackets: the text must not close the tag that an agent wraps it in.
-    text = "\n".join([f"{heading}:", *lines]).replace("<", "‹").encode()
-    if len(text) > size:
-        text = text[:size].rpartition(b"\n")[0] if text[:size].count(b"\n") > 1 else text[: size - 3] + "…".encode()
-    return text.decode(errors="ignore") if lines else ""
-
-
 async def brief(ctx: Context, arguments: BriefArguments) -> Brief:
-    sections = []
     async with ctx.read() as tx:
         if arguments.prompt:
-            found = await ranked(tx, RecallArguments.parse({"query": arguments.prompt[:2000]}), ctx.place)
-            clear = [key for key, words, share in found if words >= _CLEAR_WORDS and share >= _CLEAR_SHARE][:3]
-            sections.append(
-                _section(
-                    "Memories that match", [_line(memory, 500) for memory in await memories_with_ids(tx, clear)], 2000
-                )
-            )
-        for kind, (heading, most, size) in () if arguments.prompt else _SECTIONS.items():
-            newest = [found[0] for found in await ranked(tx, RecallArguments.parse({"kind": kind}), ctx.place)][:most]
-            sections.append(
-                _section(
-                    heading,
-                    [_line(memory, size if most == 1 else 300) for memory in await memories_with_ids(tx, newest)],
-                    size,
-                )
-            )
-        if ctx.place.repo and not arguments.prompt:
-            recent = await tx.rows(
-                f"""SELECT o.username, s.ended_at, s.public_id, s.title FROM {WITH_OWNER}
-                    WHERE {VISIBLE} AND s.repo_key = :repo AND s.event_count > 0 AND s.agent_key <> :own
-                    ORDER BY s.ended_at DESC LIMIT 5""",
-                repo=memory_scope("", ctx.place).key,
-                own=id_key(ctx.place.session_id or ""),
-            )
-            lines = [f"- {owner}, {at:%Y-%m-%d} (session {key}): {title}" for owner, at, key, title in recent]
-            sections.append(_section("Recent sessions in this repo", lines, _SESSIONS_BYTES))
-    opening = f"{RECALL_NOTICE}\nEach line is what the person named recorded then. Check it against today's code."
-    return Brief("\n\n".join([opening, *filter(None, sections)]) if any(sections) else "")
+            parts = [await _matching_memories(tx, arguments.prompt, ctx.place)]
+        else:
+            parts = [await _newest_memories(tx, kind, ctx.place) for kind in _BY_KIND]
+            parts.append(await _recent_sessions(tx, ctx.place))
+    said = [part for part in parts if part]
+    return Brief("\n\n".join([_OPENING, *said]) if said else "")
+
+
+async def _matching_memories(tx: Tx, prompt: str, place: Workplace) -> str:
+    found = await ranked(tx, RecallArguments.parse({"query": prompt[:2000]}), place)
+    clear = [each.id for each in found if each.words_held >= _CLEAR_WORDS and each.overlap >= _CLEAR_OVERLAP]
+    memories = await memories_with_ids(tx, clear[: _MATCHING.most_lines])
+    return _written(_MATCHING, [_line(memory, _MATCHING.line_chars) for memory in memories])
+
+
+async def _newest_memories(tx: Tx, kind: Kind, place: Workplace) -> str:
+    part = _BY_KIND[kind]
+    memories = await best_memories(tx, RecallArguments.parse({"kind": kind}), place, part.most_lines)
+    return _written(part, [_line(memory, part.line_chars) for memory in memories])
+
+
+async def _recent_sessions(tx: Tx, place: Workplace) -> str:
+    if not place.repo:
+        return ""
+    in_repo = memory_scope("", place).narrow(Selection())
+    others = in_repo.with_events().without_own(id_key(place.session_id or ""))
+    lines = [
+        f"- {session.owner}, {session.ended_at:%Y-%m-%d} (session {session.public_id}): {session.title}"
+        for session in await latest_active(tx, others, _RECENT_SESSIONS.most_lines)
+    ]
+    return _written(_RECENT_SESSIONS, lines)
+
+
+def _line(memory: Memory, characters: int) -> str:
+    facts = [memory.author, f"{memory.updated_at:%Y-%m-%d}"]
+    if memory.kind == "handoff" and memory.branch:
+        facts.append(f"on {memory.branch[:60]}")
+    if memory.corrected_by:
+        facts.append("since corrected by a teammate")
+    return f"- {', '.join(facts)} (memory {memory.id}): {one_line(memory.content, characters)}"
+
+
+def _written(part: _Part, lines: list[str]) -> str:
+    """The heading and as many whole lines as fit. If not even one does, it is cut."""
+    if not lines:
+        return ""
+    # No angle brackets: the text must not close the tag that an agent wraps it in.
+    text = "\n".join([f"{part.heading}:", *lines]).replace("<", "‹").encode()
+    if len(text) <= part.most_bytes:
+        return text.decode()
+    fitting = text[: part.most_bytes]
+    has_a_whole_line = fitting.count(b"\n") > 1
+    ellipsis = "…".encode()
+    kept = fitting.rpartition(b"\n")[0] if has_a_whole_line else fitting[: -len(ellipsis)] + ellipsis
+    return kept.decode(errors="ignore")

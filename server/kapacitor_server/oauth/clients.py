@@ -21,6 +21,10 @@ from kapacitor_server.text.clean import label, storable
 AUTH_METHODS = ["none", "client_secret_basic", "client_secret_post"]
 GRANT_TYPES = ["authorization_code", "refresh_token", DEVICE_CODE_GRANT_TYPE]
 
+_WITH_ID = "SELECT id, name, redirect_uris, secret_hash FROM oauth_clients WHERE id = :id"
+_REGISTER = (
+    "INSERT INTO oauth_clients (id, name, redirect_uris, secret_hash) VALUES (:id, :name, :redirect_uris, :secret_hash)"
+)
 _BROWSER_SCHEMES = ("http", "javascript", "data", "file", "vbscript", "blob", "about", "ftp", "ws", "wss")
 
 
@@ -83,19 +87,15 @@ async def find_client(services: Services, client_id: str) -> Client | None:
     if client_id == CLI.id:
         return CLI
     async with services.db.transaction(None, read_only=True) as tx:
-        row = await tx.row(
-            "SELECT id, name, redirect_uris, secret_hash FROM oauth_clients WHERE id = :id", id=storable(client_id)
-        )
-    return Client(*row) if row else None
+        return await tx.first(Client, _WITH_ID, id=storable(client_id))
 
 
 async def register_client(services: Services, metadata: dict[str, Any]) -> dict[str, Any]:
-    uris, method = (
-        metadata.get("redirect_uris") or [],
-        metadata.get("token_endpoint_auth_method") or "client_secret_basic",
-    )
+    uris = metadata.get("redirect_uris") or []
+    method = metadata.get("token_endpoint_auth_method") or "client_secret_basic"
     needs_redirect = metadata.get("grant_types") is None or "authorization_code" in str(metadata["grant_types"])
-    if not isinstance(uris, list) or not needs_redirect <= len(uris) <= 10 or not all(map(_is_safe_redirect, uris)):
+    fewest_uris = 1 if needs_redirect else 0
+    if not isinstance(uris, list) or not fewest_uris <= len(uris) <= 10 or not all(map(_is_safe_redirect, uris)):
         raise InvalidRedirectURIError("Give 1 to 10 redirect_uris: https, http on loopback, or an app's own scheme.")
     if method not in AUTH_METHODS:
         raise InvalidClientMetadataError(f"token_endpoint_auth_method must be one of {', '.join(AUTH_METHODS)}.")
@@ -103,7 +103,7 @@ async def register_client(services: Services, metadata: dict[str, Any]) -> dict[
     name = label(str(metadata.get("client_name") or ""), 60) or "An unnamed app"
     client = Client(secrets.token_hex(16), name, uris, hashed(secret) if secret else None)
     async with services.db.transaction(None) as tx:
-        await tx.run("INSERT INTO oauth_clients VALUES (:id, :name, :redirect_uris, :secret_hash)", **vars(client))
+        await tx.run(_REGISTER, **vars(client))
     return {
         "client_id": client.id,
         "client_id_issued_at": int(time.time()),

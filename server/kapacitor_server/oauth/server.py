@@ -12,7 +12,8 @@ from authlib.oauth2.rfc6749 import OAuth2Payload
 from kapacitor_server.context import Context, Services
 from kapacitor_server.identity.secrets import SecretKind, new_secret
 from kapacitor_server.oauth import clients, flows
-from kapacitor_server.oauth.store import Store
+from kapacitor_server.oauth.credentials import Credential
+from kapacitor_server.oauth.store import RequestedGrant, Store
 from kapacitor_server.problems import Invalid
 
 Fields = list[tuple[str, str]]
@@ -64,7 +65,7 @@ class _Server(AuthorizationServer):
         self.register_endpoint(flows.DeviceEndpoint)
         self.register_endpoint(flows.RevocationEndpoint)
 
-    def _new_tokens(self, user: flows.Stored, request: object = None, **unused: object) -> dict[str, Any]:
+    def _new_tokens(self, user: Credential, request: object = None, **unused: object) -> dict[str, Any]:
         return {
             "token_type": "Bearer",
             "access_token": new_secret(SecretKind.BEARER, user.tenant_id),
@@ -106,12 +107,12 @@ def _consent_grant(server: _Server, request: _Request, ctx: Context) -> Any:
         ) from None
 
 
-async def describe_request(ctx: Context, fields: Fields) -> dict[str, Any]:
-    """What the consent page shows: the app's name, the scope, and where the browser goes next."""
+async def describe_request(ctx: Context, fields: Fields) -> tuple[RequestedGrant, str]:
+    """What the consent page shows: what the app asks for, and the site to which the browser goes next."""
     server, request = _Server(ctx.services), _Request("GET", fields)
     grant = await to_thread.run_sync(_consent_grant, server, request, ctx)
     target = urlsplit(grant.redirect_uri)
-    return flows.requested_grant(server, request) | {"returns_to": f"{target.scheme}://{target.netloc}"}
+    return flows.requested_grant(server, request), f"{target.scheme}://{target.netloc}"
 
 
 async def answer_consent(ctx: Context, fields: Fields, approved: bool) -> str:

@@ -1,4 +1,4 @@
-"""Authorization codes, device codes and tokens. Each is spent in the transaction that issues its successor."""
+"""Authorization codes and device codes. Each is spent in the transaction that issues its tokens."""
 
 import re
 from dataclasses import dataclass
@@ -6,10 +6,11 @@ from datetime import timedelta
 from typing import Any
 
 from kapacitor_server.context import Context, Services
-from kapacitor_server.db.pool import Row, Tx
-from kapacitor_server.identity import audit
-from kapacitor_server.identity.grants import open_grant, store_token
+from kapacitor_server.db.pool import Tx
+from kapacitor_server.identity import audit, grants
+from kapacitor_server.identity.members import active_member
 from kapacitor_server.identity.secrets import SecretKind, hashed, tenant_of
+from kapacitor_server.oauth.credentials import AuthorizationCode, DeviceCode, IssuedToken
 from kapacitor_server.problems import Gone
 
 CODE_LIFETIME = timedelta(minutes=5)
@@ -17,11 +18,46 @@ DEVICE_LIFETIME = timedelta(minutes=15)
 REFRESH_LIFETIME = timedelta(days=90)
 POLL_SECONDS = 2
 
-_ACTIVE_MEMBER = """SELECT username FROM members
-                    WHERE tenant_id = :tenant AND id = :id AND removed_at IS NULL AND suspended_at IS NULL"""
-_TOKEN = """SELECT k.tenant_id, k.hash, k.grant_id, g.member_id, g.client_id, g.scope
-            FROM tokens k JOIN grants g ON g.tenant_id = k.tenant_id AND g.id = k.grant_id
-            WHERE k.tenant_id = :tenant AND k.hash = :hash AND g.kind = 'oauth' AND k.expires_at > now()"""
+_TOKEN = """
+    SELECT k.hash, k.tenant_id, g.member_id, g.client_id, g.scope, k.grant_id
+    FROM tokens k JOIN grants g ON g.tenant_id = k.tenant_id AND g.id = k.grant_id
+    WHERE k.tenant_id = :tenant AND k.hash = :hash AND g.kind = 'oauth' AND k.expires_at > now()"""
+
+_SAVE_CODE = """
+    INSERT INTO oauth_codes (tenant_id, hash, member_id, client_id, name, scope, redirect_uri, code_challenge, expires_at)
+    VALUES (:tenant, :hash, :member_id, :client_id, :name, :scope, :redirect_uri, :code_challenge, now() + :lifetime::interval)"""
+_CODE = """
+    SELECT hash, tenant_id, member_id, client_id, scope, name, redirect_uri, code_challenge FROM oauth_codes
+    WHERE tenant_id = :tenant AND hash = :hash AND expires_at > now()"""
+_LOCK_CODE = "SELECT grant_id FROM oauth_codes WHERE tenant_id = :tenant AND hash = :hash FOR UPDATE"
+_SPEND_CODE = "UPDATE oauth_codes SET grant_id = :grant_id WHERE tenant_id = :tenant AND hash = :hash"
+_DELETE_ALL_CODES = "DELETE FROM oauth_codes WHERE tenant_id = :tenant"
+_DELETE_CODES_OF_MEMBER = f"{_DELETE_ALL_CODES} AND member_id = :member_id"
+_DELETE_EXPIRED_CODES = f"{_DELETE_ALL_CODES} AND expires_at < now()"
+
+_SAVE_DEVICE = """
+    INSERT INTO device_codes (hash, user_code, client_id, name, scope, expires_at)
+    VALUES (:hash, :user_code, :client_id, :name, :scope, now() + :lifetime::interval)"""
+# The table is joined to itself to read the time of the poll before this one.
+_POLL_DEVICE = """
+    UPDATE device_codes d SET polled_at = now() FROM device_codes was WHERE d.hash = :hash AND was.hash = d.hash
+    RETURNING d.hash, coalesce(d.decided_in, 0) AS tenant_id, coalesce(d.decided_by, 0) AS member_id, d.client_id,
+              d.scope, d.name, d.user_code, d.approved, d.expires_at < now() AS expired,
+              coalesce(was.polled_at > now() - make_interval(secs => :shortest_gap), false) AS polled_too_soon"""
+_DECIDE_DEVICE = """
+    UPDATE device_codes SET approved = :approved, decided_in = :tenant, decided_by = :member
+    WHERE user_code = :user_code AND approved IS NULL AND expires_at > now() RETURNING name, scope, client_id"""
+_SPEND_DEVICE = "DELETE FROM device_codes WHERE hash = :hash RETURNING 1"
+_DELETE_EXPIRED_DEVICES = "DELETE FROM device_codes WHERE expires_at < now() - interval '1 hour'"
+
+
+@dataclass(frozen=True)
+class RequestedGrant:
+    """What an app or a device asks for, as the consent page shows it."""
+
+    client_id: str
+    name: str
+    scope: str
 
 
 @dataclass(frozen=True)
@@ -30,137 +66,109 @@ class Store:
 
     async def save_code(self, tenant_id: int, code: str, fields: dict[str, Any]) -> None:
         async with self.services.db.transaction(tenant_id) as tx:
-            await tx.run(
-                """INSERT INTO oauth_codes VALUES (:tenant, :hash, :member_id, :client_id, :name, :scope, :redirect_uri,
-                                                   :code_challenge, now() + :lifetime::interval)""",
-                hash=hashed(code),
-                lifetime=CODE_LIFETIME,
-                **fields,
-            )
+            await tx.run(_SAVE_CODE, hash=hashed(code), lifetime=CODE_LIFETIME, **fields)
 
-    async def find_code(self, code: str) -> Row | None:
+    async def find_code(self, code: str) -> AuthorizationCode | None:
         async with self.services.db.transaction(tenant_of(code, SecretKind.CODE), read_only=True) as tx:
-            return await tx.row(
-                "SELECT * FROM oauth_codes WHERE tenant_id = :tenant AND hash = :hash AND expires_at > now()",
-                hash=hashed(code),
-            )
+            return await tx.first(AuthorizationCode, _CODE, hash=hashed(code))
 
-    async def redeem_code(self, code: Row, token: dict[str, Any]) -> bool:
+    async def redeem_code(self, code: AuthorizationCode, token: dict[str, Any]) -> bool:
         """A code that comes twice was copied, so what it first gave is revoked."""
-        where = "WHERE tenant_id = :tenant AND hash = :hash"
-        async with self.services.db.transaction(code["tenant_id"]) as tx:
-            if spent_on := await tx.value(f"SELECT grant_id FROM oauth_codes {where} FOR UPDATE", hash=code["hash"]):
-                await _revoke(tx, spent_on, "its code was used twice")
+        async with self.services.db.transaction(code.tenant_id) as tx:
+            if earlier_grant_id := await tx.value(_LOCK_CODE, hash=code.hash):
+                await _revoke(tx, earlier_grant_id, "its code was used twice")
                 return False
-            grant_id = await _open(tx, code["member_id"], code, token)
-            await tx.run(f"UPDATE oauth_codes SET grant_id = :grant {where}", grant=grant_id, hash=code["hash"])
+            grant_id = await _open_grant(tx, code, token)
+            await tx.run(_SPEND_CODE, grant_id=grant_id, hash=code.hash)
             return grant_id is not None
 
-    async def find_token(self, secret: str, *kinds: SecretKind) -> Row | None:
+    async def find_token(self, secret: str, *kinds: SecretKind) -> IssuedToken | None:
         async with self.services.db.transaction(tenant_of(secret, *kinds), read_only=True) as tx:
-            return await tx.row(_TOKEN, hash=hashed(secret))
+            return await tx.first(IssuedToken, _TOKEN, hash=hashed(secret))
 
-    async def rotate(self, old: Row, token: dict[str, Any]) -> bool:
-        """A refresh token that comes twice was copied, so its whole family is revoked."""
-        async with self.services.db.transaction(old["tenant_id"]) as tx:
-            exists = await tx.value(
-                "SELECT 1 FROM grants WHERE tenant_id = :tenant AND id = :id FOR UPDATE", id=old["grant_id"]
-            )
-            if not exists or not await tx.value(_ACTIVE_MEMBER, id=old["member_id"]):
+    async def rotate(self, old: IssuedToken, token: dict[str, Any]) -> bool:
+        """A refresh token that comes twice was copied, so every token of its grant is revoked."""
+        async with self.services.db.transaction(old.tenant_id) as tx:
+            if not await grants.lock_grant(tx, old.grant_id):
                 return False
-            if not await tx.value(
-                "UPDATE tokens SET spent_at = now() WHERE tenant_id = :tenant AND hash = :hash AND spent_at IS NULL RETURNING 1",
-                hash=old["hash"],
-            ):
-                await _revoke(tx, old["grant_id"], "its refresh token was used twice")
+            if not await active_member(tx, old.member_id):
                 return False
-            await _store_pair(tx, old["grant_id"], token)
+            if not await grants.spend_token(tx, old.hash):
+                await _revoke(tx, old.grant_id, "its refresh token was used twice")
+                return False
+            await _store_pair(tx, old.grant_id, token)
             return True
 
-    async def revoke(self, token: Row) -> None:
-        async with self.services.db.transaction(token["tenant_id"]) as tx:
-            await _revoke(tx, token["grant_id"], "logged out")
+    async def revoke(self, token: IssuedToken) -> None:
+        async with self.services.db.transaction(token.tenant_id) as tx:
+            await _revoke(tx, token.grant_id, "logged out")
 
     async def save_device(self, device_code: str, user_code: str, fields: dict[str, Any]) -> None:
         async with self.services.db.transaction(None) as tx:
             await tx.run(
-                "INSERT INTO device_codes VALUES (:hash, :code, :client_id, :name, :scope, now() + :lifetime::interval)",
+                _SAVE_DEVICE,
                 hash=hashed(device_code),
-                code=_bare(user_code),
+                user_code=_letters(user_code),
                 lifetime=DEVICE_LIFETIME,
                 **fields,
             )
 
-    async def poll_device(self, device_code: str) -> Row | None:
+    async def poll_device(self, device_code: str) -> DeviceCode | None:
         async with self.services.db.transaction(None) as tx:
-            return await tx.row(
-                """UPDATE device_codes d SET polled_at = now() FROM device_codes was
-                   WHERE d.hash = :hash AND was.hash = d.hash
-                   RETURNING d.*, d.expires_at < now() AS expired,
-                             was.polled_at > now() - make_interval(secs => :gap) AS too_soon""",
-                hash=hashed(device_code),
-                gap=POLL_SECONDS / 2,
-            )
+            return await tx.first(DeviceCode, _POLL_DEVICE, hash=hashed(device_code), shortest_gap=POLL_SECONDS / 2)
 
-    async def redeem_device(self, device: Row, token: dict[str, Any]) -> bool:
-        async with self.services.db.transaction(device["decided_in"]) as tx:
-            unspent = await tx.value("DELETE FROM device_codes WHERE hash = :hash RETURNING 1", hash=device["hash"])
-            return bool(unspent and await _open(tx, device["decided_by"], device, token))
+    async def redeem_device(self, device: DeviceCode, token: dict[str, Any]) -> bool:
+        async with self.services.db.transaction(device.tenant_id) as tx:
+            was_unspent = await tx.value(_SPEND_DEVICE, hash=device.hash)
+            return bool(was_unspent and await _open_grant(tx, device, token))
 
 
-async def _open(tx: Tx, member_id: int, request: Row, token: dict[str, Any]) -> int | None:
-    username = await tx.value(_ACTIVE_MEMBER, id=member_id)
-    if username is None:
+async def _open_grant(tx: Tx, code: AuthorizationCode | DeviceCode, token: dict[str, Any]) -> int | None:
+    """None if the member has been removed or suspended since approving."""
+    member = await active_member(tx, code.member_id)
+    if member is None:
         return None
-    grant_id = await open_grant(tx, member_id, "oauth", request["name"], request["scope"], request["client_id"])
+    grant_id = await grants.open_grant(tx, member.id, "oauth", code.name, code.scope, code.client_id)
     await _store_pair(tx, grant_id, token)
-    await audit.record(tx, username, "signin", username, f"{request['name']}, {request['scope']} token {grant_id}")
+    await audit.record(tx, member.username, "signin", member.username, f"{code.name}, {code.scope} token {grant_id}")
     return grant_id
 
 
 async def _store_pair(tx: Tx, grant_id: int, token: dict[str, Any]) -> None:
-    await store_token(tx, grant_id, token["access_token"], timedelta(seconds=token["expires_in"]))
-    await store_token(tx, grant_id, token["refresh_token"], REFRESH_LIFETIME)
+    await grants.store_token(tx, grant_id, token["access_token"], timedelta(seconds=token["expires_in"]))
+    await grants.store_token(tx, grant_id, token["refresh_token"], REFRESH_LIFETIME)
 
 
 async def _revoke(tx: Tx, grant_id: int, reason: str) -> None:
-    if username := await tx.value(
-        """DELETE FROM grants g USING members m
-           WHERE g.tenant_id = :tenant AND g.id = :id AND m.tenant_id = g.tenant_id AND m.id = g.member_id
-           RETURNING m.username""",
-        id=grant_id,
-    ):
+    if username := await grants.delete_grant(tx, grant_id):
         await audit.record(tx, None, "token.revoke", username, f"oauth token {grant_id}: {reason}")
 
 
-def _bare(user_code: str) -> str:
+def _letters(user_code: str) -> str:
     return re.sub("[^A-Z]", "", user_code.upper())
 
 
-async def decide_device(ctx: Context, user_code: str, approved: bool | None = None) -> dict[str, Any]:
-    """The waiting device's name and scope. With None it only looks. Every try counts as a guess."""
+async def decide_device(ctx: Context, user_code: str, approved: bool | None = None) -> RequestedGrant:
+    """With `approved` None it only looks the code up. Every call counts against the limit on guessing codes."""
     key = f"device:{ctx.caller.tenant_id}:{ctx.caller.member_id}"
     await ctx.services.redis.limit(key, 10, 300, "device codes", fail_closed=True)
     async with ctx.write() as tx:
-        device = await tx.row(
-            """UPDATE device_codes SET approved = :approved, decided_in = :tenant, decided_by = :member
-               WHERE user_code = :code AND approved IS NULL AND expires_at > now() RETURNING name, scope, client_id""",
-            approved=approved,
-            code=_bare(user_code),
-        )
-    if device is None:
+        requested = await tx.first(RequestedGrant, _DECIDE_DEVICE, approved=approved, user_code=_letters(user_code))
+    if requested is None:
         raise Gone(
             "That code is wrong, has expired or was already used. Check it, or run 'kapacitor login' for a new one."
         )
-    return dict(device)
+    return requested
 
 
-async def drop_expired(ctx: Context) -> None:
-    async with ctx.write() as tx:
-        for table in ("tokens", "oauth_codes", "links"):
-            await tx.run(f"DELETE FROM {table} WHERE tenant_id = :tenant AND expires_at < now()")
-        await tx.run("DELETE FROM device_codes WHERE expires_at < now() - interval '1 hour'")
-        await tx.run(
-            """DELETE FROM grants g WHERE tenant_id = :tenant
-               AND NOT EXISTS (SELECT FROM tokens k WHERE k.tenant_id = g.tenant_id AND k.grant_id = g.id)"""
-        )
+async def delete_codes_of_member(tx: Tx, member_id: int) -> None:
+    await tx.run(_DELETE_CODES_OF_MEMBER, member_id=member_id)
+
+
+async def delete_all_codes(tx: Tx) -> None:
+    await tx.run(_DELETE_ALL_CODES)
+
+
+async def delete_expired_codes(tx: Tx) -> None:
+    await tx.run(_DELETE_EXPIRED_CODES)
+    await tx.run(_DELETE_EXPIRED_DEVICES)

@@ -1,1 +1,1 @@
-"""Work on all that a tenant or a server stores: expiring, erasing, exporting, redacting, reindexing and backing up."""
+"""Work that spans the features: departures, expiry, erasing, exports, redacting, reindexing and backups."""

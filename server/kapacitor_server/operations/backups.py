@@ -9,14 +9,13 @@ import zipfile
 import zlib
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, BinaryIO, LiteralString
 
 import msgspec
 import psycopg
 import sqlalchemy
 from psycopg.sql import SQL, Composed, Identifier
 
-from kapacitor.state import atomic_file
 from kapacitor_server.db import migrate as schema
 from kapacitor_server.problems import SetupError
 
@@ -35,6 +34,16 @@ _TABLES = """
       AND (relnamespace, relowner) = (SELECT relnamespace, relowner FROM pg_class WHERE oid = 'tenants'::regclass)
     ORDER BY 1"""
 _SEQUENCES = "SELECT sequencename, last_value FROM pg_sequences WHERE schemaname = current_schema() AND last_value > 0"
+_TENANT_IDS = "SELECT id FROM tenants ORDER BY id"
+_ACT_IN_TENANT = "SELECT set_config('kapacitor.tenant', %s, true)"
+_SET_SEQUENCE = "SELECT setval(quote_ident(%s), %s)"
+# Templates for `Table.statement`, which quotes the names that it puts in.
+_COPY_OUT = "COPY (SELECT {columns} FROM {table}) TO STDOUT"
+_COPY_OUT_TENANT = "COPY (SELECT {columns} FROM {table} WHERE tenant_id = current_tenant()) TO STDOUT"
+_COPY_IN = "COPY {table} ({columns}) FROM STDIN"
+_LIFT_ROW_SECURITY = "ALTER TABLE {table} NO FORCE ROW LEVEL SECURITY"
+_FORCE_ROW_SECURITY = "ALTER TABLE {table} FORCE ROW LEVEL SECURITY"
+_ANALYZE = "ANALYZE {table}"
 _PLAIN_SETTINGS = """SET LOCAL statement_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = 0;
                      SET LOCAL DateStyle = ISO; SET LOCAL client_encoding = 'UTF8'"""
 
@@ -48,7 +57,11 @@ class Table(msgspec.Struct):
     def entry(self) -> str:
         return f"tables/{self.name}.tsv"
 
-    def statement(self, template: Any) -> Composed:
+    @property
+    def holds_tenant_data(self) -> bool:
+        return "tenant_id" in self.columns
+
+    def statement(self, template: LiteralString) -> Composed:
         return SQL(template).format(table=Identifier(self.name), columns=SQL(", ").join(map(Identifier, self.columns)))
 
 
@@ -70,43 +83,49 @@ def _cursor(connection: sqlalchemy.Connection) -> psycopg.Cursor[Any]:
     return driver.execute(_PLAIN_SETTINGS)
 
 
-def back_up(url: str, path: Path) -> Manifest:
-    """One snapshot, taken while servers run. The file appears only when it is whole."""
-    try:
-        if path.exists() and not path.is_file():
-            raise SetupError(f"{path} is not an ordinary file. Name one.")
-        with atomic_file(path) as file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-            return _write_snapshot(url, archive)
-    except OSError as error:
-        raise SetupError(f"Cannot write {path}: {error.strerror}. Choose another place.") from None
-
-
-def _write_snapshot(url: str, archive: zipfile.ZipFile) -> Manifest:
-    with schema.transaction(url) as connection:
-        connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY")
-        if not (revision := schema.stored_revision(connection)):
-            raise SetupError("The database holds no Kapacitor data. Check KAPACITOR_DATABASE_URL.")
-        schema.act_as_owner(connection)
-        cursor = _cursor(connection)
-        found = cursor.execute(_TABLES).fetchall()
-        columns = {name: columns for name, columns, _ in found}
-        order = graphlib.TopologicalSorter({name: parents for name, _, parents in found}).static_order()
-        tables = [Table(name, columns[name]) for name in order]
-        tenants = [tenant for (tenant,) in cursor.execute("SELECT id FROM tenants ORDER BY id")]
-        for table in tables:
-            own = "WHERE tenant_id = current_tenant()" if "tenant_id" in table.columns else ""
-            with archive.open(table.entry, "w", force_zip64=True) as entry:
-                for tenant in tenants if own else [""]:
-                    cursor.execute("SELECT set_config('kapacitor.tenant', %s, true)", [str(tenant)])
-                    with cursor.copy(
-                        table.statement(f"COPY (SELECT {{columns}} FROM {{table}} {own}) TO STDOUT")
-                    ) as copy:
-                        for row in copy:
-                            entry.write(row)
-                    table.rows += cursor.rowcount
-        manifest = Manifest(FORMAT, revision, datetime.now(UTC), tables, dict(cursor.execute(_SEQUENCES).fetchall()))
-    archive.writestr(_MANIFEST, msgspec.json.format(msgspec.json.encode(manifest)))
+def write_backup(url: str, file: BinaryIO) -> Manifest:
+    """One snapshot, taken while servers run."""
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        with schema.transaction(url) as connection:
+            manifest = _write_tables(connection, archive)
+        archive.writestr(_MANIFEST, msgspec.json.format(msgspec.json.encode(manifest)))
     return manifest
+
+
+def _write_tables(connection: sqlalchemy.Connection, archive: zipfile.ZipFile) -> Manifest:
+    connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY")
+    revision = schema.stored_revision(connection)
+    if not revision:
+        raise SetupError("The database holds no Kapacitor data. Check KAPACITOR_DATABASE_URL.")
+    schema.act_as_owner(connection)
+    cursor = _cursor(connection)
+    tables = _tables_parents_first(cursor)
+    tenant_ids = [tenant_id for (tenant_id,) in cursor.execute(_TENANT_IDS)]
+    for table in tables:
+        with archive.open(table.entry, "w", force_zip64=True) as entry:
+            if not table.holds_tenant_data:
+                table.rows = _copy_out(cursor, table.statement(_COPY_OUT), entry)
+                continue
+            for tenant_id in tenant_ids:  # row-level security shows one tenant at a time
+                cursor.execute(_ACT_IN_TENANT, [str(tenant_id)])
+                table.rows += _copy_out(cursor, table.statement(_COPY_OUT_TENANT), entry)
+    sequences = dict(cursor.execute(_SEQUENCES).fetchall())
+    return Manifest(FORMAT, revision, datetime.now(UTC), tables, sequences)
+
+
+def _tables_parents_first(cursor: psycopg.Cursor[Any]) -> list[Table]:
+    found = cursor.execute(_TABLES).fetchall()
+    columns = {name: columns for name, columns, _ in found}
+    parents = {name: parents for name, _, parents in found}
+    return [Table(name, columns[name]) for name in graphlib.TopologicalSorter(parents).static_order()]
+
+
+def _copy_out(cursor: psycopg.Cursor[Any], statement: Composed, entry: IO[bytes]) -> int:
+    """Returns the number of rows."""
+    with cursor.copy(statement) as copy:
+        for row in copy:
+            entry.write(row)
+    return cursor.rowcount
 
 
 def restore(url: str, path: Path, semantic: bool) -> Manifest:
@@ -122,7 +141,7 @@ def restore(url: str, path: Path, semantic: bool) -> Manifest:
             for table in manifest.tables:
                 if semantic or table.name not in _SEMANTIC_TABLES:
                     _load(cursor, archive, table)
-            cursor.executemany("SELECT setval(quote_ident(%s), %s)", manifest.sequences.items())
+            cursor.executemany(_SET_SEQUENCE, manifest.sequences.items())
             schema.upgrade(connection)
     except (OSError, zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, TypeError) as error:
         raise SetupError(f"{path} is not a whole Kapacitor backup ({error}). Nothing was restored.") from None
@@ -132,10 +151,13 @@ def restore(url: str, path: Path, semantic: bool) -> Manifest:
 def _prepare_empty(connection: sqlalchemy.Connection, revision: str, semantic: bool) -> None:
     schema.lock_schema(connection)
     stored = schema.stored_revision(connection)
-    if stored and (stored != revision or connection.exec_driver_sql("SELECT count(*) FROM tenants").scalar()):
+    elsewhere = "Point KAPACITOR_DATABASE_URL at a new one, or KAPACITOR_DATA_DIR at a new folder"
+    if stored and connection.exec_driver_sql(_TENANT_IDS).first():
+        raise SetupError(f"A backup is restored only into an empty database. {elsewhere}.")
+    if stored and stored != revision:
         raise SetupError(
-            "A backup is restored only into an empty database. Point KAPACITOR_DATABASE_URL at a new one, "
-            "or KAPACITOR_DATA_DIR at a new folder."
+            f"This backup has schema {revision}, but the database has been migrated to {stored}. "
+            f"{elsewhere}, and restore before you run 'serve' or 'migrate' on it."
         )
     schema.upgrade(connection, revision)
     if semantic:
@@ -145,17 +167,16 @@ def _prepare_empty(connection: sqlalchemy.Connection, revision: str, semantic: b
 
 def _load(cursor: psycopg.Cursor[Any], archive: zipfile.ZipFile, table: Table) -> None:
     # COPY refuses to write under row-level security. No one else sees it lifted: this is one transaction.
-    is_locked = "tenant_id" in table.columns
-    if is_locked:
-        cursor.execute(table.statement("ALTER TABLE {table} NO FORCE ROW LEVEL SECURITY"))
+    if table.holds_tenant_data:
+        cursor.execute(table.statement(_LIFT_ROW_SECURITY))
     with (
         archive.open(table.entry) as entry,
-        cursor.copy(table.statement("COPY {table} ({columns}) FROM STDIN")) as copy,
+        cursor.copy(table.statement(_COPY_IN)) as copy,
     ):
         while chunk := entry.read(_CHUNK_BYTES):
             copy.write(chunk)
     if cursor.rowcount != table.rows:
         raise ValueError(f"{table.name} has {cursor.rowcount} rows of {table.rows}")
-    cursor.execute(table.statement("ANALYZE {table}"))
-    if is_locked:
-        cursor.execute(table.statement("ALTER TABLE {table} FORCE ROW LEVEL SECURITY"))
+    cursor.execute(table.statement(_ANALYZE))
+    if table.holds_tenant_data:
+        cursor.execute(table.statement(_FORCE_ROW_SECURITY))

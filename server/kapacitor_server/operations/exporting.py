@@ -4,28 +4,31 @@ from datetime import datetime
 from typing import Annotated
 
 from msgspec import Struct
+from msgspec.structs import asdict
 from pydantic import Field
 
-from kapacitor_server.access.memories import MEMORY_VISIBLE
-from kapacitor_server.access.sessions import VISIBLE, readable_session, require_owner
+from kapacitor_server.access.sessions import VISIBLE, require_owner
 from kapacitor_server.arguments import Arguments, Name, WholeNumber, between
 from kapacitor_server.context import Context
-from kapacitor_server.memory.recalling import Memory, memories_with_ids, versions_of
-from kapacitor_server.sessions.streams import stored_streams
-from kapacitor_server.sessions.summary import SUMMARY_TEXT
+from kapacitor_server.memory.lookup import memories_with_ids, own_ids_after, versions_of
+from kapacitor_server.memory.model import Memory
+from kapacitor_server.sessions.events import EVENT_COLUMNS
+from kapacitor_server.sessions.lookup import readable_session
+from kapacitor_server.sessions.model import SESSION_COLUMNS, WITH_OWNER, Session
+from kapacitor_server.sessions.streams import Stream, stored_streams
+from kapacitor_server.sessions.texts import SessionTexts, texts_of
 from kapacitor_server.transcripts.model import Event
 
 _PAGE = 50
 _EVENTS_PER_PAGE = 1000
 _BYTES_PER_PAGE = 4_000_000
 
-_SESSIONS = f"""
-    SELECT s.id, s.public_id, s.title, s.provider, s.repo, s.branch, t.cwd, s.started_at, s.ended_at, s.visibility, s.hidden,
-           {SUMMARY_TEXT}, t.plan
-    FROM sessions s JOIN session_texts t ON t.tenant_id = s.tenant_id AND t.session_id = s.id
+_PAGE_OF_OWN_SESSIONS = f"""
+    SELECT {SESSION_COLUMNS} FROM {WITH_OWNER}
     WHERE {VISIBLE} AND s.owner_id = :member AND s.public_id > :after ORDER BY s.public_id LIMIT {_PAGE}"""
-_EVENTS = f"""
-    SELECT {", ".join(Event.__struct_fields__)} FROM (
+# The first event is sent however large it is, or the export could not get past it.
+_PAGE_OF_EVENTS = f"""
+    SELECT {EVENT_COLUMNS} FROM (
         SELECT *, sum(octet_length(text)) OVER (ORDER BY index) AS bytes_so_far FROM events
         WHERE tenant_id = :tenant AND stream_id = :stream AND index >= :offset AND index < :offset::bigint + {_EVENTS_PER_PAGE}) e
     WHERE bytes_so_far <= {_BYTES_PER_PAGE} OR index = :offset ORDER BY index"""
@@ -68,38 +71,56 @@ class ExportedSession(Struct):
 
 
 async def own_sessions(ctx: Context, arguments: PageArguments) -> list[ExportedSession]:
-    sessions = []
     async with ctx.read() as tx:
-        for row in await tx.rows(_SESSIONS, after=arguments.after):
-            sessions.append(session := ExportedSession(*row[1:]))
-            session.streams = [
-                ExportedStream(
-                    stream["id"],
-                    stream["agent_id"] or None,
-                    *(stream[name] for name in ("agent_type", "description", "generation", "live", "event_count")),
-                )
-                for stream in await stored_streams(tx, row)
-            ]
-    return sessions
+        return [
+            _exported(session, await texts_of(tx, session.id), await stored_streams(tx, session))
+            for session in await tx.all(Session, _PAGE_OF_OWN_SESSIONS, after=arguments.after)
+        ]
+
+
+def _exported(session: Session, texts: SessionTexts, streams: list[Stream]) -> ExportedSession:
+    return ExportedSession(
+        session_id=session.public_id,
+        title=session.title,
+        provider=session.provider,
+        repo=session.repo,
+        branch=session.branch,
+        cwd=texts.cwd,
+        started_at=session.started_at,
+        ended_at=session.ended_at,
+        visibility=session.visibility,
+        hidden=session.hidden,
+        summary_text=texts.summary,
+        plan=texts.plan,
+        streams=[
+            ExportedStream(
+                stream=stream.id,
+                agent_id=stream.agent_id or None,
+                agent_type=stream.agent_type,
+                description=stream.description,
+                generation=stream.generation,
+                current=stream.live,
+                total_events=stream.event_count,
+            )
+            for stream in streams
+        ],
+    )
 
 
 async def own_events(ctx: Context, arguments: EventsArguments) -> list[dict[str, object]]:
     async with ctx.read() as tx:
         session = await readable_session(tx, arguments.session_id)
         require_owner(session, ctx.caller)
-        if arguments.stream not in (stream["id"] for stream in await stored_streams(tx, session)):
+        if arguments.stream not in (stream.id for stream in await stored_streams(tx, session)):
             return []
-        return [dict(row) for row in await tx.rows(_EVENTS, stream=arguments.stream, offset=arguments.offset)]
+        events = await tx.all(Event, _PAGE_OF_EVENTS, stream=arguments.stream, offset=arguments.offset)
+    return [asdict(event) for event in events]  # an Event by itself would be encoded as an array
 
 
 async def own_memories(ctx: Context, arguments: PageArguments) -> list[Memory]:
     async with ctx.read() as tx:
-        ids = await tx.column(
-            f"""SELECT m.id FROM memories m WHERE {MEMORY_VISIBLE} AND m.author_id = :member AND m.public_id > :after
-                ORDER BY m.public_id LIMIT {_PAGE}""",
-            after=arguments.after,
-        )
+        ids = await own_ids_after(tx, arguments.after, _PAGE)
         memories = await memories_with_ids(tx, ids)
-        for key, memory in zip(ids, memories, strict=True):
-            memory.history = await versions_of(tx, key)
+        for memory_id, memory in zip(ids, memories, strict=True):
+            memory.history = await versions_of(tx, memory_id)
     return memories

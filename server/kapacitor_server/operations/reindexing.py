@@ -3,11 +3,12 @@
 import functools
 
 from kapacitor_server.context import Context
-from kapacitor_server.db.pool import Row, Tx
-from kapacitor_server.memory.writing import terms_of_memory
+from kapacitor_server.db.pool import Tx
+from kapacitor_server.ingest.describing import describe_session
+from kapacitor_server.memory.store import reindex_memories
 from kapacitor_server.operations.walking import count_visits, for_each_session
-from kapacitor_server.search.indexing import SessionIndex
-from kapacitor_server.sessions.describing import describe_session
+from kapacitor_server.search.keyword.indexing import SessionIndex
+from kapacitor_server.sessions.model import Session
 from kapacitor_server.sessions.streams import live_streams
 
 
@@ -19,17 +20,8 @@ async def reindex_tenant(ctx: Context) -> int:
     return sessions
 
 
-async def reindex_session(ctx: Context, tx: Tx, session: Row) -> None:
+async def reindex_session(ctx: Context, tx: Tx, session: Session) -> None:
     index = SessionIndex(tx, ctx.services.workers, session)
     for stream in await live_streams(tx, session):
-        await index.rebuild(stream["id"])
-    await describe_session(tx, ctx.services.workers, session["id"])
-
-
-async def reindex_memories(tx: Tx) -> None:
-    for memory in await tx.rows("SELECT id, content, terms FROM memories WHERE tenant_id = :tenant"):
-        if (terms := terms_of_memory(memory["content"])) != memory["terms"]:
-            await tx.run(
-                "UPDATE memories SET terms = :terms WHERE tenant_id = :tenant AND id = :id AND content = :content",
-                **{**memory, "terms": terms},
-            )
+        await index.rebuild(stream.id)
+    await describe_session(tx, ctx.services.workers, session.id)

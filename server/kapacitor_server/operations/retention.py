@@ -1,29 +1,40 @@
-"""Erases sessions that have outlived their tenant's retention."""
+"""Erases what has had its time: sessions past their tenant's retention, and expired credentials."""
 
 from kapacitor_server.context import Context
-from kapacitor_server.db.pool import Row, Tx
-from kapacitor_server.identity import audit
-from kapacitor_server.identity.allowances import get_allowances
+from kapacitor_server.db.pool import Tx
+from kapacitor_server.identity import audit, grants, links
+from kapacitor_server.identity.storage_limits import get_limits
+from kapacitor_server.oauth.store import delete_expired_codes
 from kapacitor_server.operations.walking import count_visits, for_each_session
+from kapacitor_server.sessions.model import Session
 from kapacitor_server.sharing.erasing import erase
 
-# A day's grace, because the first batch of a long session that is still running looks old.
-_EXPIRED = (
-    "least(ended_at, uploaded_at) < now() - make_interval(days => :days) AND uploaded_at < now() - interval '1 day'"
-)
+# An upload gets a day's grace, because the first batch of a long session that is still running looks old.
+_IS_EXPIRED = """
+    least(s.ended_at, s.uploaded_at) < now() - make_interval(days => :days) AND s.uploaded_at < now() - interval '1 day'"""
+# The setting is read again for each session, so that turning retention off stops a run.
+_IS_STILL_EXPIRED = f"{_IS_EXPIRED} AND (SELECT retention_days FROM tenants WHERE id = :tenant) = :days"
+_COUNT_EXPIRED = f"SELECT count(*) FROM sessions s WHERE s.tenant_id = :tenant AND {_IS_EXPIRED}"
 
 
 async def count_expired(ctx: Context, days: int) -> int:
     async with ctx.read() as tx:
-        return int(await tx.value(f"SELECT count(*) FROM sessions WHERE tenant_id = :tenant AND {_EXPIRED}", days=days))
+        return int(await tx.value(_COUNT_EXPIRED, days=days))
 
 
 async def erase_expired(ctx: Context) -> None:
-    async def expire(tx: Tx, session: Row) -> None:
-        await erase(tx, session)
-        await audit.record(tx, None, "session.expire", session["public_id"], f"after {days} days")
+    days = (await get_limits(ctx)).retention_days
 
-    if days := (await get_allowances(ctx)).retention_days:
-        # Asked again for each session, so that turning retention off stops a run.
-        unchanged = "(SELECT retention_days FROM tenants WHERE id = :tenant) = :days"
-        await count_visits(for_each_session(ctx, expire, f"{_EXPIRED} AND {unchanged}", days=days))
+    async def expire(tx: Tx, session: Session) -> None:
+        await erase(tx, session)
+        await audit.record(tx, None, "session.expire", session.public_id, f"after {days} days")
+
+    if days:
+        await count_visits(for_each_session(ctx, expire, _IS_STILL_EXPIRED, days=days))
+
+
+async def drop_expired_credentials(ctx: Context) -> None:
+    async with ctx.write() as tx:
+        await grants.delete_expired(tx)
+        await links.delete_expired(tx)
+        await delete_expired_codes(tx)

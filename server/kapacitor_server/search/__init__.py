@@ -1,1 +1,1 @@
-"""The search index, and ranking over it."""
+"""Search: a query becomes a plan, the engines rank matches for it, and those become hits with their coverage."""

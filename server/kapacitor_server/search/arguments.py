@@ -5,23 +5,23 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from kapacitor_server.arguments import Name, Text, at_most, between
-from kapacitor_server.search.filters import SessionFilters
-from kapacitor_server.search.passages import Role, Tier
+from kapacitor_server.problems import Invalid
+from kapacitor_server.search.texts import Tier
+from kapacitor_server.sessions.filters import SessionFilters
 
 Speaker = Literal["user", "assistant", "thinking", "tool_call", "tool_result", "system"]
 MAX_LIMIT = 50
 MAX_OFFSET = 500
 EXTRA_TIERS = {"thinking": Tier.THINKING, "tool_output": Tier.TOOL_OUTPUT}
+_TIER_OF_SPEAKER: dict[Speaker | None, str] = {"thinking": "thinking", "tool_result": "tool_output"}
 
 
 def _as_list(value: object) -> object:
     """One name, or several with commas between, will do as well as a list."""
     items: list[Any] = value if isinstance(value, list) else [value]
-    return (
-        [part.strip() for item in items for part in item.split(",")]
-        if all(isinstance(item, str) for item in items)
-        else value
-    )
+    if not all(isinstance(item, str) for item in items):
+        return value  # for validation to refuse
+    return [part.strip() for item in items for part in item.split(",")]
 
 
 class SearchArguments(SessionFilters):
@@ -40,9 +40,10 @@ class SearchArguments(SessionFilters):
 
     @property
     def tiers(self) -> list[Tier]:
-        implied = {"thinking": "thinking", "tool_result": "tool_output"}.get(self.speaker or "")
-        return [Tier.DEFAULT, *(tier for name, tier in EXTRA_TIERS.items() if name in (*self.include, implied))]
+        """A speaker's own tier is searched without being asked for."""
+        included = {*self.include, _TIER_OF_SPEAKER.get(self.speaker)}
+        return [Tier.DEFAULT, *(tier for name, tier in EXTRA_TIERS.items() if name in included)]
 
-    @property
-    def roles(self) -> list[Role]:
-        return [Role[self.speaker.upper()]] if self.speaker else []
+    def require_query(self) -> None:
+        if not self.query:
+            raise Invalid("Give a query: a question, or a few words.")

@@ -1,6 +1,14 @@
 """The account of a search that comes with its hits. A narrowing that is not named here did not happen."""
 
+from collections.abc import Iterator, Mapping
+
 from msgspec import Struct
+
+from kapacitor.contract.advice import AS_ARGUMENTS, advice_on_current_session, advice_on_more
+from kapacitor_server.search.arguments import EXTRA_TIERS, MAX_OFFSET
+from kapacitor_server.search.findings import MeaningFindings, WordFindings
+from kapacitor_server.search.plan import CURRENT_SESSION, Plan
+from kapacitor_server.search.query import Phrase
 
 
 class Coverage(Struct, omit_defaults=True):
@@ -17,3 +25,81 @@ class Coverage(Struct, omit_defaults=True):
     synonyms: dict[str, list[str]] = {}
     more_in: dict[str, int] = {}
     """For a thin result: how many sessions match in `other_repos`, `thinking` or `tool_output`."""
+
+
+class Outcome(Struct, frozen=True):
+    """How a search ended, as far as its coverage tells."""
+
+    words: WordFindings
+    meaning: MeaningFindings = MeaningFindings()
+    more_in: Mapping[str, int] = {}
+    had_no_words: bool = False
+    cut_at: int | None = None
+    """The end of the page, if more results follow it."""
+    counted_only: int | None = None
+    """How many events a timeline counted, if there were more."""
+
+    @property
+    def next_offset(self) -> int | None:
+        return self.cut_at if self.cut_at is not None and self.cut_at <= MAX_OFFSET else None
+
+
+def describe_search(plan: Plan, outcome: Outcome, *, with_advice: bool) -> Coverage:
+    """Advice names the tools' arguments. The CLI and the dashboard leave it out, and give it as flags and links."""
+    filters = _filters(plan)
+    notes = list(_notes(plan, outcome))
+    if with_advice:
+        notes += advice_on_more(outcome.more_in, outcome.next_offset, AS_ARGUMENTS)
+        if CURRENT_SESSION in filters:
+            filters[CURRENT_SESSION] = advice_on_current_session(AS_ARGUMENTS)
+    if outcome.cut_at is not None and outcome.next_offset is None:
+        notes.append(f"Results were cut at {outcome.cut_at}. Narrow the search to see others.")
+    respellings = outcome.words.respellings
+    return Coverage(
+        repo=plan.narrowing.repo.name,
+        sessions_searched=len(plan.corpus),
+        not_searched=[name for name, tier in EXTRA_TIERS.items() if tier not in plan.tiers],
+        notes=notes,
+        mode=outcome.meaning.mode,
+        embeddings_pending=outcome.meaning.pending_events,
+        filters=filters,
+        corrected={found.word: found.nearest for found in respellings if found.is_applied},
+        suggestions={found.word: found.nearest for found in respellings if not found.is_applied},
+        missing_terms=list(outcome.words.missing),
+        synonyms=dict(outcome.words.synonyms),
+        more_in=dict(outcome.more_in),
+    )
+
+
+def _filters(plan: Plan) -> dict[str, str]:
+    excluded = [item.text if isinstance(item, Phrase) else item.word for item in plan.query.excluded]
+    on_words = {
+        "speaker": plan.speaker or "",
+        "phrases": ", ".join(phrase.text for phrase in plan.query.phrases),
+        "excluded": ", ".join(excluded),
+        "all_terms": "on" if plan.all_terms else "",
+        "exact": "on" if plan.exact else "",
+    }
+    return {**plan.narrowing.applied, **{name: value for name, value in on_words.items() if value}}
+
+
+def _notes(plan: Plan, outcome: Outcome) -> Iterator[str]:
+    yield from plan.narrowing.notes
+    yield from plan.query.notes
+    for respelling in outcome.words.respellings:
+        if respelling.is_applied:
+            yield f"Searched for “{respelling.nearest}” in place of “{respelling.word}”."
+        else:
+            yield f"For “{respelling.word}”, did you mean “{respelling.nearest}”?"
+    if outcome.words.missing:
+        yield f"Not in what was searched: {', '.join(outcome.words.missing)}."
+    if outcome.meaning.is_unavailable:
+        yield "Search by meaning is off on this server, so only keywords were used."
+    if outcome.meaning.pending_events:
+        yield f"{outcome.meaning.pending_events:,} events are not yet searchable by meaning."
+    if outcome.meaning.ranked_alone:
+        yield "Meaning covers prompts and replies only, and its nearest 300 passages."
+    if outcome.had_no_words:
+        yield "The query has no word to look for. Add one."
+    if outcome.counted_only:
+        yield f"Only the best {outcome.counted_only:,} events were counted. Narrow the search."

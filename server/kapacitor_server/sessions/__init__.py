@@ -1,1 +1,1 @@
-"""Reading stored sessions: summaries, transcripts, recaps and lists."""
+"""Sessions with their streams and events: the typed values, the writers of their tables, and ways to read them."""

@@ -4,14 +4,16 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from kapacitor_server.access.sessions import may_change, readable_session
+from kapacitor_server.access.sessions import is_owner, may_change
 from kapacitor_server.context import Context
 from kapacitor_server.sessions.chains import ChainedSession, chained_sessions
+from kapacitor_server.sessions.lookup import readable_session
 from kapacitor_server.sessions.streams import live_streams
 from kapacitor_server.sessions.summary import Summary, summary_of
+from kapacitor_server.sessions.texts import texts_of
 
-_TOUCHED = """
-    SELECT path, count(*) FILTER (WHERE a.kind IS NOT NULL) AS edits, max(e.index) FILTER (WHERE st.agent_id = '')
+_TOUCHED_FILES = """
+    SELECT path, count(*) FILTER (WHERE a.kind IS NOT NULL) AS edits, max(e.index) FILTER (WHERE st.agent_id = '') AS last_event
     FROM streams st JOIN events e ON e.tenant_id = st.tenant_id AND e.stream_id = st.id
     CROSS JOIN unnest(e.files) AS path
     LEFT JOIN activities a ON a.tenant_id = e.tenant_id AND a.stream_id = e.stream_id AND a.event_index = e.index
@@ -50,17 +52,23 @@ async def session_details(ctx: Context, session_id: str) -> Details:
         session = await readable_session(tx, session_id)
         streams = await live_streams(tx, session)
         return Details(
-            session_id=session["public_id"],
-            **{
-                name: session[name]
-                for name in ("title", "owner", "owner_name", "provider", "repo", "branch", "started_at", "ended_at")
-            },
-            visibility="hidden" if session["hidden"] else session["visibility"],
-            summary=await summary_of(tx, session["id"]),
+            session_id=session.public_id,
+            title=session.title,
+            owner=session.owner,
+            owner_name=session.owner_name,
+            provider=session.provider,
+            repo=session.repo,
+            branch=session.branch,
+            started_at=session.started_at,
+            ended_at=session.ended_at,
+            visibility=session.shown_visibility,
+            summary=await summary_of(tx, session),
             chain=await chained_sessions(tx, session),
-            files=[TouchedFile(*row) for row in await tx.rows(_TOUCHED, session=session["id"])],
+            files=await tx.all(TouchedFile, _TOUCHED_FILES, session=session.id),
             tokens={
-                kind: sum(stream[f"{kind}_tokens"] for stream in streams) for kind in ("input", "output", "cached")
+                "input": sum(stream.input_tokens for stream in streams),
+                "output": sum(stream.output_tokens for stream in streams),
+                "cached": sum(stream.cached_tokens for stream in streams),
             },
             can_manage=may_change(session, ctx.caller, "manage"),
             can_moderate=may_change(session, ctx.caller, "hide"),
@@ -80,14 +88,10 @@ class Origin(Struct):
 async def session_origin(ctx: Context, session_id: str) -> Origin:
     async with ctx.read() as tx:
         session = await readable_session(tx, session_id)
-        spelled, cwd = await tx.one(
-            "SELECT agent_session_id, cwd FROM session_texts WHERE tenant_id = :tenant AND session_id = :id",
-            id=session["id"],
-        )
-    is_yours = may_change(session, ctx.caller, "manage")
-    return Origin(
-        session["public_id"], spelled if is_yours else session["public_id"], session["provider"], cwd, is_yours
-    )
+        texts = await texts_of(tx, session.id)
+    is_yours = is_owner(session, ctx.caller.member_id)
+    agent_session_id = texts.agent_session_id if is_yours else session.public_id
+    return Origin(session.public_id, agent_session_id, session.provider, texts.cwd, is_yours)
 
 
 class Progress(Struct):
@@ -100,4 +104,4 @@ class Progress(Struct):
 async def session_progress(ctx: Context, session_id: str) -> Progress:
     async with ctx.read() as tx:
         session = await readable_session(tx, session_id)
-    return Progress(session["public_id"], session["event_count"], session["main_stream_id"])
+    return Progress(session.public_id, session.event_count, session.main_stream_id)

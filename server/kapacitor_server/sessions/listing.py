@@ -1,20 +1,30 @@
 """Recent sessions, with the values that they can be filtered by and how many ran each day."""
 
 from datetime import date, datetime, timedelta
+from typing import LiteralString
 
 from msgspec import Struct
 
-from kapacitor_server.access.sessions import VISIBLE, WITH_OWNER
+from kapacitor_server.access.sessions import VISIBLE
 from kapacitor_server.context import Context
-from kapacitor_server.search.filters import SessionFilters, narrow
-from kapacitor_server.sessions.summary import SUMMARY_TEXT
-from kapacitor_server.sessions.wording import gist
+from kapacitor_server.sessions.filters import SessionFilters, narrow
+from kapacitor_server.sessions.model import WITH_OWNER, Session
+from kapacitor_server.sessions.selection import Selection, latest_active
+from kapacitor_server.sessions.status import Status, statuses_of
+from kapacitor_server.sessions.texts import SessionTexts, texts_by_session
 
 PAGE_SIZE = 25
 CHART_DAYS = 60
 
-STATUS_JOIN = """LEFT JOIN session_status claim
-    ON claim.tenant_id = s.tenant_id AND claim.owner_id = s.owner_id AND claim.agent_key = s.agent_key"""
+_FACETS = f"""
+    SELECT coalesce(array_agg(DISTINCT lower(s.repo)) FILTER (WHERE s.repo IS NOT NULL), ARRAY[]::text[]) AS repos,
+           coalesce(array_agg(DISTINCT o.username), ARRAY[]::text[]) AS authors,
+           coalesce(array_agg(DISTINCT s.provider), ARRAY[]::text[]) AS providers
+    FROM {WITH_OWNER} WHERE {VISIBLE}"""
+
+
+def _count_by_day_sql(selection: Selection) -> LiteralString:
+    return f"SELECT (s.ended_at AT TIME ZONE 'UTC')::date AS day, count(*) FROM sessions s WHERE {selection.sql} GROUP BY day"
 
 
 class Listed(Struct):
@@ -47,36 +57,41 @@ class Facets(Struct):
 
 async def list_sessions(ctx: Context, filters: SessionFilters, offset: int = 0) -> Listing:
     async with ctx.read() as tx:
-        sessions = (await narrow(tx, filters, ctx.place)).in_repo
-        sessions.add("s.event_count > 0")
-        rows = await tx.rows(
-            f"""SELECT s.public_id, s.title, o.username, s.repo, s.branch, s.provider, s.ended_at, s.event_count,
-                       CASE WHEN s.hidden THEN 'hidden' ELSE s.visibility END,
-                       (SELECT {SUMMARY_TEXT} FROM session_texts t WHERE t.tenant_id = s.tenant_id AND t.session_id = s.id),
-                       claim.state, claim.note
-                FROM {WITH_OWNER} {STATUS_JOIN}
-                WHERE {sessions.sql} ORDER BY s.ended_at DESC, s.id DESC LIMIT :limit OFFSET :offset""",
-            **sessions.values,
-            limit=PAGE_SIZE,
-            offset=offset,
-        )
-        by_day = await tx.rows(
-            f"SELECT (s.ended_at AT TIME ZONE 'UTC')::date, count(*) FROM sessions s WHERE {sessions.sql} GROUP BY 1",
-            **sessions.values,
-        )
-    counts: dict[date, int] = {row[0]: row[1] for row in by_day}
-    days = [max(counts) - timedelta(days=back) for back in reversed(range(CHART_DAYS))] if counts else []
-    listed = [Listed(*row) for row in rows]
-    for session in listed:
-        session.gist = gist(session.gist)
-    return Listing(listed, sum(counts.values()), [(day, counts.get(day, 0)) for day in days])
+        narrowing = await narrow(tx, filters, ctx.place)
+        selection = narrowing.in_repo.with_events()
+        page = await latest_active(tx, selection, PAGE_SIZE, offset)
+        texts = await texts_by_session(tx, [session.id for session in page])
+        statuses = await statuses_of(tx, page)
+        by_day = await tx.rows(_count_by_day_sql(selection), **selection.values)
+    counts = {day: int(count) for day, count in by_day}
+    listed = [_listed(session, texts[session.id], statuses.get(session.id)) for session in page]
+    return Listing(listed, sum(counts.values()), _chart(counts))
+
+
+def _listed(session: Session, texts: SessionTexts, status: Status | None) -> Listed:
+    return Listed(
+        session_id=session.public_id,
+        title=session.title,
+        owner=session.owner,
+        repo=session.repo,
+        branch=session.branch,
+        provider=session.provider,
+        ended_at=session.ended_at,
+        event_count=session.event_count,
+        visibility=session.shown_visibility,
+        gist=texts.gist,
+        state=status.state if status else None,
+        note=status.note if status else None,
+    )
+
+
+def _chart(counts: dict[date, int]) -> list[tuple[date, int]]:
+    if not counts:
+        return []
+    days = [max(counts) - timedelta(days=back) for back in reversed(range(CHART_DAYS))]
+    return [(day, counts.get(day, 0)) for day in days]
 
 
 async def facets(ctx: Context) -> Facets:
     async with ctx.read() as tx:
-        row = await tx.one(
-            f"""SELECT array_agg(DISTINCT lower(s.repo)) FILTER (WHERE s.repo IS NOT NULL),
-                       array_agg(DISTINCT o.username), array_agg(DISTINCT s.provider)
-                FROM {WITH_OWNER} WHERE {VISIBLE}"""
-        )
-    return Facets(*(values or [] for values in row))
+        return await tx.only(Facets, _FACETS)

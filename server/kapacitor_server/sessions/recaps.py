@@ -1,27 +1,43 @@
 """Recaps of a session or a repo, and a session's failed tool calls."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
 from msgspec import Struct
 
-from kapacitor_server.access.sessions import readable_session
 from kapacitor_server.context import Context
-from kapacitor_server.db.pool import Row, Tx
-from kapacitor_server.search.scope import Filter, choose_repo
+from kapacitor_server.db.pool import Tx
 from kapacitor_server.sessions.chains import chain_of
-from kapacitor_server.sessions.summary import SUMMARY_TEXT, summary_of
+from kapacitor_server.sessions.lookup import readable_session
+from kapacitor_server.sessions.model import Session
+from kapacitor_server.sessions.repos import choose_repo
+from kapacitor_server.sessions.selection import Selection, latest_active
+from kapacitor_server.sessions.texts import texts_by_session, texts_of
 
 _LIVE_EVENTS = """streams st JOIN events e ON e.tenant_id = st.tenant_id AND e.stream_id = st.id
                   WHERE st.tenant_id = :tenant AND st.session_id = :session AND st.live"""
 _IN_ORDER = "ORDER BY e.at, st.agent_key, e.index"
-_CONVERSATION = f"""
-    SELECT st.agent_id, st.agent_type, e.kind, e.tool, e.files, e.at,
+_SPEECH_AND_EDITS = f"""
+    SELECT nullif(st.agent_id, '') AS agent_id, st.agent_type, e.index, e.kind, e.tool, e.files, e.at,
            left(e.text, CASE WHEN e.kind = 'tool_call' THEN 1500 ELSE 30000 END) AS text
     FROM {_LIVE_EVENTS} AND (e.kind IN ('user', 'assistant') OR (st.id, e.index) IN (
         SELECT a.stream_id, a.event_index FROM activities a
         WHERE a.tenant_id = st.tenant_id AND a.stream_id = st.id AND a.kind = 'edit')) {_IN_ORDER}"""
-_FAILURES = f"""SELECT st.agent_id, e.index, e.tool, left(e.text, 4000) AS text, e.at
-                FROM {_LIVE_EVENTS} AND e.failed {_IN_ORDER}"""
+_FAILED_CALLS = f"""
+    SELECT nullif(st.agent_id, '') AS agent_id, st.agent_type, e.index, e.kind, e.tool, e.files, e.at, left(e.text, 4000) AS text
+    FROM {_LIVE_EVENTS} AND e.failed {_IN_ORDER}"""
+_WHOLE_FILE_TOOLS = ("write", "write_file", "create")
+
+
+class _StreamEvent(Struct, frozen=True):
+    agent_id: str | None
+    agent_type: str | None
+    index: int
+    kind: str
+    tool: str | None
+    files: list[str]
+    at: datetime | None
+    text: str
 
 
 class RecapEntry(Struct):
@@ -53,7 +69,7 @@ class Failure(Struct):
     timestamp: datetime
 
 
-async def _sessions(tx: Tx, session_id: str, chain: bool) -> list[Row]:
+async def _sessions(tx: Tx, session_id: str, chain: bool) -> list[Session]:
     session = await readable_session(tx, session_id)
     return await chain_of(tx, session) if chain else [session]
 
@@ -62,59 +78,56 @@ async def session_recap(ctx: Context, session_id: str, chain: bool = False, full
     entries = []
     async with ctx.read() as tx:
         for session in await _sessions(tx, session_id, chain):
-            summary, public_id = await summary_of(tx, session["id"]), session["public_id"]
-            if summary.plan:
-                entries.append(RecapEntry("plan", public_id, summary.plan, session["started_at"]))
-            for row in await tx.rows(_CONVERSATION, session=session["id"]) if full else ():
-                at = row["at"] or session["started_at"]
-                entries += [
-                    RecapEntry(
-                        _entry_type(row),
-                        public_id,
-                        row["text"],
-                        at,
-                        row["agent_id"] or None,
-                        row["agent_type"],
-                        path,
-                    )
-                    for path in row["files"] or [None]
-                ]
-            entries.append(RecapEntry("whats_done", public_id, summary.summary_text, session["ended_at"]))
+            texts = await texts_of(tx, session.id)
+            if texts.plan:
+                entries.append(RecapEntry("plan", session.public_id, texts.plan, session.started_at))
+            if full:
+                for event in await tx.all(_StreamEvent, _SPEECH_AND_EDITS, session=session.id):
+                    entries += _entries(session, event)
+            entries.append(RecapEntry("whats_done", session.public_id, texts.summary, session.ended_at))
     return entries
 
 
-def _entry_type(event: Row) -> str:
-    if event["kind"] == "tool_call":
-        return "write" if event["tool"].lower() in ("write", "write_file", "create") else "edit"
-    return "user_prompt" if event["kind"] == "user" else "assistant_text"
+def _entries(session: Session, event: _StreamEvent) -> list[RecapEntry]:
+    """An edit has an entry for each of its files."""
+    at = event.at or session.started_at
+    paths: Sequence[str | None] = event.files or [None]
+    return [
+        RecapEntry(_entry_type(event), session.public_id, event.text, at, event.agent_id, event.agent_type, path)
+        for path in paths
+    ]
+
+
+def _entry_type(event: _StreamEvent) -> str:
+    if event.kind == "tool_call":
+        return "write" if (event.tool or "").lower() in _WHOLE_FILE_TOOLS else "edit"
+    return "user_prompt" if event.kind == "user" else "assistant_text"
 
 
 async def session_errors(ctx: Context, session_id: str, chain: bool = False) -> list[Failure]:
+    failures = []
     async with ctx.read() as tx:
-        return [
-            Failure(
-                s["public_id"],
-                s["chain_slug"],
-                e["agent_id"] or None,
-                e["index"],
-                e["tool"],
-                e["text"],
-                e["at"] or s["started_at"],
-            )
-            for s in await _sessions(tx, session_id, chain)
-            for e in await tx.rows(_FAILURES, session=s["id"])
-        ]
+        for session in await _sessions(tx, session_id, chain):
+            for event in await tx.all(_StreamEvent, _FAILED_CALLS, session=session.id):
+                failure = Failure(
+                    session_id=session.public_id,
+                    session_slug=session.chain_slug,
+                    agent_id=event.agent_id,
+                    event_number=event.index,
+                    tool_name=event.tool,
+                    error=event.text,
+                    timestamp=event.at or session.started_at,
+                )
+                failures.append(failure)
+    return failures
 
 
 async def repo_recaps(ctx: Context, repo: str, limit: int) -> list[RepoRecap]:
-    sessions = Filter()
-    choose_repo(repo, ctx.place).narrow(sessions)
+    selection = choose_repo(repo, ctx.place).narrow(Selection()).with_events()
     async with ctx.read() as tx:
-        rows = await tx.rows(
-            f"""SELECT s.public_id, s.chain_slug, s.title, s.started_at, s.ended_at, {SUMMARY_TEXT}
-                FROM sessions s JOIN session_texts t ON t.tenant_id = s.tenant_id AND t.session_id = s.id
-                WHERE {sessions.sql} AND s.event_count > 0 ORDER BY s.ended_at DESC, s.id DESC LIMIT :limit""",
-            **sessions.values,
-            limit=limit,
-        )
-    return [RepoRecap(*row) for row in rows]
+        sessions = await latest_active(tx, selection, limit)
+        texts = await texts_by_session(tx, [session.id for session in sessions])
+    return [
+        RepoRecap(each.public_id, each.chain_slug, each.title, each.started_at, each.ended_at, texts[each.id].summary)
+        for each in sessions
+    ]

@@ -6,32 +6,40 @@ from typing import Annotated
 from msgspec import UNSET, Struct, UnsetType
 from pydantic import Field
 
-from kapacitor_server.access.sessions import readable_session
+from kapacitor.contract.uploads import id_key
+from kapacitor_server.access.sessions import require_owner
 from kapacitor_server.arguments import Name, WholeNumber, between
 from kapacitor_server.context import Context
-from kapacitor_server.db.pool import Row, Tx
-from kapacitor_server.problems import Invalid
+from kapacitor_server.db.pool import Tx
+from kapacitor_server.problems import Invalid, NotFound
 from kapacitor_server.sessions.chains import ChainedSession, chained_sessions
-from kapacitor_server.sessions.streams import (
-    Subagent,
-    live_streams,
-    pick_stream,
-    streams_of_generation,
-    subagents_of,
-)
+from kapacitor_server.sessions.lookup import readable_session
+from kapacitor_server.sessions.model import Session
+from kapacitor_server.sessions.streams import Stream, live_streams, streams_of_generation
+from kapacitor_server.sessions.subagents import Subagent, subagents_of
 from kapacitor_server.sessions.summary import SessionArguments
+from kapacitor_server.transcripts.model import Event
 
 CUT_MARK = "… [truncated]"
 TOOL_TEXT_CHARS = 1500
 LONG_TEXT_CHARS = 30_000
 
-_SHOWN = "tenant_id = :tenant AND stream_id = :stream AND (kind <> 'thinking' OR :thinking)"
-_COLUMNS = f"""index, kind, at, model, tool, call_index, failed, files, input_tokens, output_tokens,
-               left(text, {LONG_TEXT_CHARS}) AS text, length(text) AS length"""
-_PAGE = f"SELECT {_COLUMNS} FROM events WHERE {_SHOWN} AND index >= :start ORDER BY index LIMIT :limit"
-_BEFORE = f"SELECT {_COLUMNS} FROM events WHERE {_SHOWN} AND index < :end ORDER BY index DESC LIMIT :limit"
-_ANCHOR = f"""SELECT {_COLUMNS.replace("left(text,", "substr(text, :skip + 1,")} FROM events
-              WHERE tenant_id = :tenant AND stream_id = :stream AND index = :index"""
+_EXCERPTS = f"""
+    SELECT index, kind, at, model, tool, call_index, failed, files, input_tokens, output_tokens,
+           substr(text, :skipped_chars + 1, {LONG_TEXT_CHARS}) AS text,
+           :skipped_chars::int AS skipped_chars, length(text) AS whole_chars
+    FROM events WHERE tenant_id = :tenant AND stream_id = :stream"""
+_IS_SHOWN = "(kind <> 'thinking' OR :thinking)"
+_FROM_INDEX = f"{_EXCERPTS} AND {_IS_SHOWN} AND index >= :index ORDER BY index LIMIT :limit"
+_BEFORE_INDEX = f"{_EXCERPTS} AND {_IS_SHOWN} AND index < :index ORDER BY index DESC LIMIT :limit"
+_AT_INDEX = f"{_EXCERPTS} AND index = :index"
+
+
+class _Excerpt(Event):
+    """An event whose `text` may be only a part of what is stored."""
+
+    skipped_chars: int = 0
+    whole_chars: int = 0
 
 
 class TranscriptArguments(SessionArguments):
@@ -79,63 +87,86 @@ async def get_session_transcript(
 ) -> Transcript:
     async with ctx.read() as tx:
         session = await readable_session(tx, arguments.session_id)
-        if arguments.generation is None:
-            streams = await live_streams(tx, session)
-        else:
-            streams = await streams_of_generation(tx, ctx, session, arguments.generation)
-        stream = pick_stream(streams, arguments.agent_id)
-        rows, next_offset = await _read_events(tx, stream, arguments)
+        streams = await _streams(tx, ctx, session, arguments.generation)
+        stream = _pick_stream(streams, arguments.agent_id)
+        excerpts, next_offset = await _read_events(tx, stream, arguments)
         return Transcript(
-            session_id=session["public_id"],
-            title=session["title"],
-            agent_id=(stream and stream["agent_id"]) or None,
-            events=[_shown(row, arguments, tool_chars) for row in rows],
-            total_events=stream["event_count"] if stream else 0,
+            session_id=session.public_id,
+            title=session.title,
+            agent_id=stream.agent_id if stream and stream.agent_id else None,
+            events=[_shown(excerpt, arguments, tool_chars) for excerpt in excerpts],
+            total_events=stream.event_count if stream else 0,
             next_offset=next_offset,
             subagents=await subagents_of(tx, session, streams),
             chained_sessions=await chained_sessions(tx, session) if arguments.chain else UNSET,
         )
 
 
-async def _read_events(tx: Tx, stream: Row | None, arguments: TranscriptArguments) -> tuple[list[Row], int | None]:
-    where = {"stream": stream["id"] if stream else 0, "thinking": arguments.include_thinking}
+async def _streams(tx: Tx, ctx: Context, session: Session, generation: int | None) -> list[Stream]:
+    if generation is None:
+        return await live_streams(tx, session)
+    require_owner(session, ctx.caller)
+    streams = await streams_of_generation(tx, session, generation)
+    if not streams:
+        raise NotFound("This session has no such generation. List them with: kapacitor generations ID")
+    return streams
+
+
+def _pick_stream(streams: list[Stream], agent_id: str) -> Stream | None:
+    """None for a main stream that has no events yet."""
+    stream = next((stream for stream in streams if stream.agent_key == id_key(agent_id)), None)
+    if stream is None and agent_id:
+        raise NotFound("This session has no such subagent. Leave out agent_id to see its list of subagents.")
+    return stream
+
+
+async def _read_events(
+    tx: Tx, stream: Stream | None, arguments: TranscriptArguments
+) -> tuple[list[_Excerpt], int | None]:
+    """The events to show, and the index of the one that follows them."""
+    stream_id = stream.id if stream else None
+    shown = {"stream": stream_id, "thinking": arguments.include_thinking, "skipped_chars": 0}
     centre = arguments.around_event
-    rows: list[Row] = []
     if centre is None:
         if arguments.offset_chars:
             raise Invalid("offset_chars reads on in one event. Pass that event's index as around_event.")
+        leading = []
         start, limit = arguments.offset, arguments.limit
     else:
-        anchor = await tx.row(_ANCHOR, **where, index=centre, skip=arguments.offset_chars)
+        anchor = await tx.first(
+            _Excerpt, _AT_INDEX, stream=stream_id, index=centre, skipped_chars=arguments.offset_chars
+        )
         if anchor is None:
-            last = max(stream["event_count"] - 1, 0) if stream else 0
+            last = max(stream.event_count - 1, 0) if stream else 0
             raise Invalid(
                 f"around_event must be between 0 and {last} in this stream. For a subagent's hit, pass its agent_id."
             )
-        rows = [*reversed(await tx.rows(_BEFORE, **where, end=centre, limit=arguments.before)), anchor]
+        before = await tx.all(_Excerpt, _BEFORE_INDEX, **shown, index=centre, limit=arguments.before)
+        leading = [*reversed(before), anchor]
         start, limit = centre + 1, arguments.after
-    following = await tx.rows(_PAGE, **where, start=start, limit=limit + 1)
-    return rows + following[:limit], following[limit]["index"] if len(following) > limit else None
+    following = await tx.all(_Excerpt, _FROM_INDEX, **shown, index=start, limit=limit + 1)
+    next_offset = following[limit].index if len(following) > limit else None
+    return leading + following[:limit], next_offset
 
 
-def _shown(row: Row, arguments: TranscriptArguments, tool_chars: int) -> ShownEvent:
-    is_anchor = row["index"] == arguments.around_event
-    text = row["text"] if is_anchor or not row["kind"].startswith("tool") else row["text"][:tool_chars]
-    event = ShownEvent(
-        row["index"],
-        row["kind"],
-        text,
-        row["at"],
-        row["tool"],
-        row["call_index"],
-        row["failed"],
-        row["files"],
-        row["model"],
-        row["input_tokens"],
-        row["output_tokens"],
+def _shown(excerpt: _Excerpt, arguments: TranscriptArguments, tool_chars: int) -> ShownEvent:
+    text = excerpt.text
+    if excerpt.kind.startswith("tool") and excerpt.index != arguments.around_event:
+        text = text[:tool_chars]
+    shown_until = excerpt.skipped_chars + len(text)
+    is_cut = shown_until < excerpt.whole_chars
+    return ShownEvent(
+        index=excerpt.index,
+        speaker=excerpt.kind,
+        text=text + CUT_MARK if is_cut else text,
+        timestamp=excerpt.at,
+        tool_name=excerpt.tool,
+        call_index=excerpt.call_index,
+        is_error=excerpt.failed,
+        files=excerpt.files,
+        model=excerpt.model,
+        input_tokens=excerpt.input_tokens,
+        output_tokens=excerpt.output_tokens,
+        truncated=is_cut,
+        next_offset_chars=shown_until if is_cut else None,
     )
-    end = len(text) + arguments.offset_chars * is_anchor
-    if end < row["length"]:
-        event.text += CUT_MARK
-        event.truncated, event.next_offset_chars = True, end
-    return event

@@ -2,7 +2,9 @@
 
 import re
 from dataclasses import dataclass
+from typing import NamedTuple
 
+from kapacitor_server.sessions.sections import Label, Section
 from kapacitor_server.text.clean import one_line, shorten
 from kapacitor_server.text.tokens import query_terms
 
@@ -21,8 +23,21 @@ _POLITE_OPENING = re.compile(
 _SLASH_COMMAND = re.compile(r"/[\w:-]+(?:\s+|$)")
 
 
+class Commit(NamedTuple):
+    sha: str
+    """Empty where git printed none."""
+    message: str
+
+
+class FailedCall(NamedTuple):
+    command: str
+    reason: str
+
+
 @dataclass(frozen=True)
 class Outline:
+    """The parts of a session that its title and summary are made from."""
+
     prompts: list[str]
     """The person's first prompts."""
     unanswered: str | None
@@ -31,20 +46,24 @@ class Outline:
     """The agent's last replies, newest first."""
     opening_plan: str | None
     files: list[str]
-    commits: list[tuple[str, str]]
+    """Those edited, most often first."""
+    commits: list[Commit]
     pull_requests: list[str]
-    failures: list[tuple[str, str]]
+    failures: list[FailedCall]
 
 
 def _substance(prompt: str) -> int:
-    return 0 if _SLASH_COMMAND.match(prompt) else len(query_terms(prompt[:400]).keys() - _FILLER)
+    """How many of its words say something. A greeting or a slash command has none."""
+    if _SLASH_COMMAND.match(prompt):
+        return 0
+    return len(query_terms(prompt[:400]).keys() - _FILLER)
 
 
 def _telling_prompts(prompts: list[str]) -> list[str]:
-    """Those that say most, in order. A slash command's arguments count only if nothing else does."""
-    arguments = [_SLASH_COMMAND.sub("", prompt, 1) for prompt in prompts]
-    for candidates, least in ((prompts, 2), (arguments, 2), (prompts, 1)):
-        if telling := [prompt for prompt in candidates if _substance(prompt) >= least]:
+    """Those that say something, in order. A slash command's arguments count only if no prompt says enough."""
+    without_commands = [_SLASH_COMMAND.sub("", prompt, 1) for prompt in prompts]
+    for candidates, least_substance in ((prompts, 2), (without_commands, 2), (prompts, 1)):
+        if telling := [prompt for prompt in candidates if _substance(prompt) >= least_substance]:
             return telling
     return []
 
@@ -52,14 +71,21 @@ def _telling_prompts(prompts: list[str]) -> list[str]:
 def _headline(text: str) -> str:
     text = re.sub(r"\[image\]|\*\*|^\s*#+ ", "", text[:2000], flags=re.M).strip()
     first_line = text.partition("\n")[0]
-    text = _POLITE_OPENING.sub("", one_line(first_line if _substance(first_line) >= 4 else text, 400))
+    if _substance(first_line) >= 4:
+        text = first_line
+    text = _POLITE_OPENING.sub("", one_line(text, 400))
+    text = shorten(_whole_sentences(text).rstrip(".: "), _TITLE_LENGTH)
+    first_word = text.partition(" ")[0]
+    is_plain_word = first_word.isalpha() and first_word.islower()  # a name from code keeps its case
+    return text[:1].upper() + text[1:] if is_plain_word else text
+
+
+def _whole_sentences(text: str) -> str:
+    """Cuts a text that is too long for a title at a sentence's end, if that leaves enough."""
     sentence_ends = [end.start() for end in re.finditer(r"(?<=[.?!]) ", text[: _TITLE_LENGTH + 1])]
     if len(text) > _TITLE_LENGTH and sentence_ends and sentence_ends[-1] >= 30:
-        text = text[: sentence_ends[-1]]
-    text = shorten(text.rstrip(".: "), _TITLE_LENGTH)
-    return (
-        text[:1].upper() + text[1:] if text.partition(" ")[0].isalpha() and text.partition(" ")[0].islower() else text
-    )
+        return text[: sentence_ends[-1]]
+    return text
 
 
 def _plan_heading(plan: str) -> str:
@@ -75,56 +101,66 @@ def derive_title(outline: Outline) -> str:
 
 
 def _listed(items: list[str], most: int) -> str:
-    return ", ".join(items[:most]) + (f" and {len(items) - most} more" if len(items) > most else "")
+    shown = ", ".join(items[:most])
+    return f"{shown} and {len(items) - most} more" if len(items) > most else shown
 
 
 def _excerpt(markdown: str, limit: int) -> str:
     """Prose only, on one line: a cut code block or table would garble what follows it."""
     prose = re.sub(r"(?s)```.*?(?:```|\Z)", " … ", markdown[:8000])
-    prose = re.sub(r"(?m)^\s*\|.*$|^-{3,}$|\*\*", "", re.sub(r"(?m)^#+ (.*?):?$", r"\1:", prose))
+    prose = re.sub(r"(?m)^#+ (.*?):?$", r"\1:", prose)  # a heading leads into its paragraph
+    prose = re.sub(r"(?m)^\s*\|.*$|^-{3,}$|\*\*", "", prose)  # table rows, rules and bold marks
     return one_line(prose if prose.strip(" …\n") else markdown, limit)
 
 
-def derive_summary(outline: Outline) -> str:
+def _requests(outline: Outline) -> list[str]:
+    """What the session was asked first, then up to three later requests."""
     prompts = _telling_prompts(outline.prompts) or outline.prompts[:1]
-    asked = [_excerpt(prompt, 140 if number else 400) for number, prompt in enumerate(prompts[:4])]
-    if outline.opening_plan:
-        asked = [
-            f"Carry out the plan “{_plan_heading(outline.opening_plan)}”.",
-            *(shorten(p, 140) for p in asked[:3]),
-        ]
-    ending = _excerpt(outline.replies[0], 700) if outline.replies else ""
-    earlier = next((reply for reply in outline.replies[1:] if len(reply) >= 100), None)
-    failures = [f"- `{one_line(what, 70).replace('`', '')}`: {why}" for what, why in outline.failures[-3:]]
-    commits = [f"- {sha[:7]} {message}".replace("-  ", "- ") for sha, message in outline.commits[-8:]]
-    sections = {
-        "Asked": " ".join(asked[:1]),
-        "Then": "".join(f"\n- {prompt}" for prompt in asked[1:]),
-        "Along the way": _excerpt(earlier, 400) if earlier and len(ending) < 100 else "",
-        "Ended with": ending,
-        "Left unanswered": _excerpt(outline.unanswered or "", 200),
-        "Files changed": _listed([f"`{path}`" for path in outline.files], 12),
-        "Commits": "".join(f"\n{line}" for line in commits),
-        "Pull requests": _listed(outline.pull_requests, 5),
-        "Failed": _failure_count(len(outline.failures)) + "".join(f"\n{line}" for line in failures),
-    }
-    text = "\n\n".join(f"**{name}:** {body}".replace(" \n", "\n") for name, body in sections.items() if body)
-    return text or "This session has no conversation yet."
+    requests = [_excerpt(prompt, 400) for prompt in prompts[:1]] + [_excerpt(prompt, 140) for prompt in prompts[1:4]]
+    if not outline.opening_plan:
+        return requests
+    later = [shorten(request, 140) for request in requests[:3]]
+    return [f"Carry out the plan “{_plan_heading(outline.opening_plan)}”.", *later]
 
 
-def _failure_count(count: int) -> str:
-    return {0: "", 1: "1 tool call"}.get(count, f"{count} tool calls" + ", most recently:" * (count > 3))
+def _endings(replies: list[str]) -> list[Section]:
+    """A short last reply says little, so an earlier one that says more goes before it."""
+    if not replies:
+        return []
+    last = Section(Label.ENDED_WITH, _excerpt(replies[0], 700))
+    fuller = next((reply for reply in replies[1:] if len(reply) >= 100), None)
+    if fuller and len(last.text) < 100:
+        return [Section(Label.ALONG_THE_WAY, _excerpt(fuller, 400)), last]
+    return [last]
 
 
-def gist(summary: str) -> str:
-    """One line for a list: how the session ended, since its title says what was asked."""
-    ending = re.search(r"\*\*(?:Along the way|Ended with):\*\* (.*)", summary)
-    return one_line(re.sub(r"\*\*|`", "", ending[1] if ending else summary), 200)
+def _commit_line(commit: Commit) -> str:
+    return f"{commit.sha[:7]} {commit.message}" if commit.sha else commit.message
 
 
-def header_texts(
-    title: str, summary: str, written_summary: str | None, plan: str | None, branch: str | None
-) -> list[str]:
-    """What is indexed about a session as a whole. The summary's labels would make every session match "failed"."""
-    unlabelled = "\n".join(line.partition(":**")[2] if line.startswith("**") else line for line in summary.splitlines())
-    return [title, written_summary or re.sub(r"(?m)^ \d+ tool calls?\b.*$", "", unlabelled), plan or "", branch or ""]
+def _failures(failures: list[FailedCall]) -> Section:
+    latest = [f"`{one_line(call.command, 70).replace('`', '')}`: {call.reason}" for call in failures[-3:]]
+    if not failures:
+        count = ""
+    elif len(failures) == 1:
+        count = "1 tool call"
+    elif len(failures) == len(latest):
+        count = f"{len(failures)} tool calls"
+    else:
+        count = f"{len(failures)} tool calls, most recently:"
+    return Section(Label.FAILED, count, latest)
+
+
+def derive_sections(outline: Outline) -> list[Section]:
+    first_request, *later_requests = _requests(outline) or [""]
+    sections = [
+        Section(Label.ASKED, first_request),
+        Section(Label.THEN, items=later_requests),
+        *_endings(outline.replies),
+        Section(Label.LEFT_UNANSWERED, _excerpt(outline.unanswered or "", 200)),
+        Section(Label.FILES_CHANGED, _listed([f"`{path}`" for path in outline.files], 12)),
+        Section(Label.COMMITS, items=[_commit_line(commit) for commit in outline.commits[-8:]]),
+        Section(Label.PULL_REQUESTS, _listed(outline.pull_requests, 5)),
+        _failures(outline.failures),
+    ]
+    return [section for section in sections if section.text or section.items]

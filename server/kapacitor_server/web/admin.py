@@ -10,7 +10,7 @@ from kapacitor_server.context import Context
 from kapacitor_server.gateway.callers import Ctx, HttpRequest
 from kapacitor_server.gateway.openapi import from_query
 from kapacitor_server.identity import audit, groups, links, members, tenants
-from kapacitor_server.sharing.erasing import clear_departed_member
+from kapacitor_server.operations import departures
 from kapacitor_server.web.browser import from_form
 from kapacitor_server.web.pages import page, redirect
 
@@ -69,9 +69,9 @@ async def change_member(ctx: Ctx, request: HttpRequest) -> Response[str]:
         case "admin" | "member":
             await members.set_role(ctx, wanted.username, wanted.change)
         case "remove":
-            await members.remove_member(ctx, wanted.username)
+            await departures.remove_member(ctx, wanted.username)
         case action:
-            await clear_departed_member(ctx, wanted.username, action)
+            await departures.clear_departed_member(ctx, wanted.username, action)
     return redirect(request, "/admin")
 
 

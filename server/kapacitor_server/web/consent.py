@@ -21,9 +21,17 @@ class Decision(Arguments):
 
 @get("/oauth/authorize")
 async def consent_page(ctx: Ctx, request: HttpRequest) -> Response[str]:
-    app = await describe_request(ctx, parse_fields(request.scope["query_string"]))
+    app, returns_to = await describe_request(ctx, parse_fields(request.scope["query_string"]))
     action = f"/oauth/authorize?{request.url.query}"
-    return page(request, "consent", form_leaves_site=True, app=app, is_ours=app["client_id"] == CLI.id, action=action)
+    return page(
+        request,
+        "consent",
+        form_leaves_site=True,
+        app=app,
+        returns_to=returns_to,
+        is_ours=app.client_id == CLI.id,
+        action=action,
+    )
 
 
 @post("/oauth/authorize")
@@ -37,9 +45,7 @@ async def device_page(ctx: Ctx, request: HttpRequest) -> Response[str]:
     if not (code := request.query_params.get("user_code", "")[:40]):
         return page(request, "device")
     app = await decide_device(ctx, code)
-    return page(
-        request, "consent", app=app, is_ours=app["client_id"] == CLI.id, action="/device", user_code=code.upper()
-    )
+    return page(request, "consent", app=app, is_ours=app.client_id == CLI.id, action="/device", user_code=code.upper())
 
 
 @post("/device")

@@ -8,8 +8,8 @@ from kapacitor_server.arguments import WholeNumber
 from kapacitor_server.gateway.callers import Ctx, HttpRequest
 from kapacitor_server.gateway.openapi import from_query
 from kapacitor_server.search.arguments import SearchArguments
-from kapacitor_server.search.filters import SessionFilters
-from kapacitor_server.search.sessions import search_sessions
+from kapacitor_server.search.searches import search_sessions
+from kapacitor_server.sessions.filters import SessionFilters
 from kapacitor_server.sessions.listing import PAGE_SIZE, facets, list_sessions
 from kapacitor_server.web.pages import page, wants_fragment
 
@@ -25,7 +25,11 @@ async def home(ctx: Ctx, request: HttpRequest) -> Response[str]:
     values: dict[str, Any]
     if request.query_params.get("q", "").strip():
         search = from_query(SearchArguments, request, repo=request.query_params.get("repo") or "all")
-        values = {"found": await search_sessions(ctx, search), "offset": search.offset, "page_size": search.limit}
+        values = {
+            "found": await search_sessions(ctx, search, with_advice=False),
+            "offset": search.offset,
+            "page_size": search.limit,
+        }
     else:
         wanted = from_query(ListArguments, request)
         values = {

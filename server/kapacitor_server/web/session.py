@@ -14,10 +14,10 @@ from kapacitor_server.arguments import Arguments, Name, WholeNumber
 from kapacitor_server.context import Context
 from kapacitor_server.gateway.callers import Ctx, HttpRequest
 from kapacitor_server.gateway.openapi import from_query
+from kapacitor_server.ingest.describing import NewTitle, rename_session
 from kapacitor_server.problems import NotFound, Problem, Unauthenticated
 from kapacitor_server.sessions.details import session_details, session_progress
 from kapacitor_server.sessions.export import as_markdown
-from kapacitor_server.sessions.summary import NewTitle, rename_session
 from kapacitor_server.sessions.transcript import TranscriptArguments, get_session_transcript
 from kapacitor_server.web.browser import browser_context, from_form
 from kapacitor_server.web.pages import HEADERS, page, redirect

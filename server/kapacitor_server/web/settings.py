@@ -7,8 +7,8 @@ from kapacitor_server.context import Context
 from kapacitor_server.gateway.callers import Ctx, HttpRequest
 from kapacitor_server.identity import grants, members
 from kapacitor_server.identity.admission import connected_providers
-from kapacitor_server.identity.allowances import get_allowances
 from kapacitor_server.identity.providers import provider_titles
+from kapacitor_server.identity.storage_limits import get_limits
 from kapacitor_server.web.browser import from_form
 from kapacitor_server.web.pages import link, page, redirect
 
@@ -19,7 +19,7 @@ async def _settings(ctx: Context, request: HttpRequest, new_token: str | None = 
         "settings",
         form_leaves_site=True,
         me=await members.describe_me(ctx),
-        allowances=await get_allowances(ctx),
+        limits=await get_limits(ctx),
         grants=await grants.list_grants(ctx),
         providers=provider_titles(ctx.services.settings),
         connected=await connected_providers(ctx),

@@ -1,0 +1,31 @@
+"""Routes for code history, work context and reported states."""
+
+from litestar import get, put
+from litestar.params import FromPath
+
+from kapacitor_server.code import status
+from kapacitor_server.code import work_context as work
+from kapacitor_server.code.history import History, HistoryArguments, code_history
+from kapacitor_server.code.status import StatusArguments
+from kapacitor_server.code.work_context import ContextArguments, WorkContext
+from kapacitor_server.gateway.callers import Ctx, HttpRequest
+from kapacitor_server.gateway.openapi import described, from_body, from_query
+from kapacitor_server.sessions.status import Status
+
+
+@get("/history", operation_class=described(HistoryArguments))
+async def history(ctx: Ctx, request: HttpRequest) -> History:
+    return await code_history(ctx, from_query(HistoryArguments, request))
+
+
+@get("/context", operation_class=described(ContextArguments))
+async def work_context(ctx: Ctx, request: HttpRequest) -> WorkContext:
+    return await work.work_context(ctx, from_query(ContextArguments, request))
+
+
+@put("/sessions/{session_id:str}/status", operation_class=described(body=StatusArguments))
+async def report_status(ctx: Ctx, request: HttpRequest, session_id: FromPath[str]) -> Status:
+    return await status.report_status(ctx, await from_body(StatusArguments, request, session_id=session_id))
+
+
+ROUTES = [history, work_context, report_status]

@@ -1,0 +1,77 @@
+"""The sessions that a search covers. Every statistic comes from them, so no other session can sway a result."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import LiteralString, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kapacitor_server.db.pool import Tx
+from kapacitor_server.search.matches import Location
+from kapacitor_server.search.texts import Tier
+from kapacitor_server.sessions.selection import Selection
+
+# The layout of `sessions.search_counts`.
+_PACKED_SESSION = np.dtype([("id", ">i8"), ("events", ">i4"), ("terms", ">i4", len(Tier))])
+
+
+def _counts_and_forks_sql(selection: Selection) -> LiteralString:
+    return f"""
+        SELECT string_agg(s.search_counts, ''),
+               array_agg(ARRAY[s.id, s.predecessor_id, s.main_stream_id, s.copied_events]) FILTER (WHERE s.copied_events > 0)
+        FROM sessions s WHERE {selection.sql}"""
+
+
+class Fork(NamedTuple):
+    session_id: int
+    parent_id: int
+    main_stream_id: int
+    copied_events: int
+
+    def copied(self, location: Location) -> bool:
+        return location.stream_id == self.main_stream_id and location.event_index < self.copied_events
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """Arrays ordered by id. The engines refer to a session by its position in them."""
+
+    ids: NDArray[np.int64]
+    term_counts: NDArray[np.float64]
+    event_counts: NDArray[np.float64]
+    repeating_forks: Mapping[int, Fork]
+    """By id, the forks whose copied history is skipped, because another searched session holds it too."""
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def locate(self, session_ids: NDArray[np.int64]) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
+        """Each id's position, and whether it is there at all."""
+        positions = np.minimum(np.searchsorted(self.ids, session_ids), len(self.ids) - 1)
+        return positions, self.ids[positions] == session_ids
+
+
+async def read_corpus(tx: Tx, selection: Selection, tiers: Sequence[Tier]) -> Corpus:
+    packed, forks = await tx.one(_counts_and_forks_sql(selection), **selection.values)
+    sessions = np.frombuffer(packed or b"", _PACKED_SESSION)
+    ids = sessions["id"].astype(np.int64)
+    terms_in_tiers = sessions["terms"][:, list(tiers)].sum(axis=1, dtype=float)
+    by_id = np.argsort(ids, kind="stable")
+    return Corpus(
+        ids=ids[by_id],
+        term_counts=terms_in_tiers[by_id],
+        event_counts=sessions["events"][by_id].astype(float),
+        repeating_forks=_repeating(ids, [Fork(*fork) for fork in forks]) if forks else {},
+    )
+
+
+def _repeating(ids: NDArray[np.int64], forks: list[Fork]) -> dict[int, Fork]:
+    """Copied history counts once: in the parent if that is searched, else in the fork that copied most."""
+    represented = set(ids.tolist())
+    repeating = {}
+    for fork in sorted(forks, key=lambda fork: (-fork.copied_events, fork.session_id)):
+        if fork.parent_id in represented:
+            repeating[fork.session_id] = fork
+        represented.add(fork.parent_id)
+    return repeating

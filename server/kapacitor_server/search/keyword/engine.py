@@ -1,0 +1,99 @@
+"""The keyword engine, as the rest of search sees it."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from kapacitor_server.db.pool import Tx
+from kapacitor_server.search.bm25 import Floats, idf
+from kapacitor_server.search.findings import WordFindings
+from kapacitor_server.search.keyword.ranking import Ranking
+from kapacitor_server.search.keyword.reader import IndexReader
+from kapacitor_server.search.keyword.requirements import Requirements, requirements_of
+from kapacitor_server.search.keyword.terms import ChosenTerms, choose_terms
+from kapacitor_server.search.keyword.widening import Surroundings
+from kapacitor_server.search.matches import Match
+from kapacitor_server.search.plan import Goal, Plan
+
+_TIMELINE_BLOCK_WINDOWS = 500  # a timeline reads every candidate, so it takes fewer and larger steps
+
+
+@dataclass(frozen=True)
+class KeywordEngine:
+    _plan: Plan
+    _index: IndexReader
+    _surroundings: Surroundings
+    _terms: ChosenTerms
+    _requirements: Requirements
+
+    @classmethod
+    async def prepare(cls, tx: Tx, plan: Plan) -> "KeywordEngine":
+        """Looks the plan's words up in the index."""
+        index = IndexReader(tx, plan.corpus, plan.tiers, plan.narrowing.repo.key)
+        surroundings = Surroundings(plan, index)
+        terms = await choose_terms(plan, index, surroundings)
+        return cls(plan, index, surroundings, terms, await requirements_of(plan, index, terms))
+
+    async def rank(self, wanted: int) -> list[Match]:
+        if not self._has_candidates:
+            return []
+        ranking = Ranking(self._index, self._terms.scored, self._weights, self._requirements)
+        match self._plan.goal:
+            case Goal.SESSIONS:
+                return await ranking.best_sessions(wanted)
+            case Goal.TURNS:
+                return await ranking.best_events(wanted)
+            case Goal.TIMELINE:
+                return await ranking.best_events(wanted, _TIMELINE_BLOCK_WINDOWS)
+
+    @property
+    def findings(self) -> WordFindings:
+        return self._terms.findings
+
+    @property
+    def has_requirements(self) -> bool:
+        """Whether a match has to hold certain words."""
+        return self._requirements.of_the_hit is not None or self._plan.all_terms
+
+    @property
+    def eligible_session_ids(self) -> list[int]:
+        """The sessions that no exclusion or requirement rules out, as far as the index can tell."""
+        session_ids: list[int] = self._plan.corpus.ids[self._requirements.eligible].tolist()
+        return session_ids
+
+    @property
+    def term_weights(self) -> dict[str, float]:
+        """The terms for a snippet to mark, and how much each matters."""
+        weights = self._weights.tolist() if self._has_candidates else [1.0] * len(self._terms.scored)
+        return {form: weight for term, weight in zip(self._terms.scored, weights, strict=True) for form in term.forms}
+
+    async def count_elsewhere(self, matches: Sequence[Match]) -> dict[str, int]:
+        """For a thin result: how many more sessions a wider search would find, in each place where there are any."""
+        terms = self._plan.query.main_terms
+        missing = self.findings.missing
+        if not terms:
+            return {}
+        if not missing:
+            already_found = {match.session_id for match in matches}
+            counts = await self._surroundings.count_with_all([term.forms for term in terms], already_found)
+        elif self._terms.found_nowhere.issuperset(missing):
+            return {}
+        else:
+            counts = await self._surroundings.count_with_any([term.forms for term in terms if term.word in missing])
+        return {place: count for place, count in counts.items() if count}
+
+    @property
+    def _has_candidates(self) -> bool:
+        has_windows = self._requirements.of_the_hit or any(term.postings for term in self._terms.scored)
+        return bool(has_windows and len(self._plan.corpus))
+
+    @functools.cached_property
+    def _weights(self) -> Floats:
+        """Each scored term's idf among windows."""
+        total = self._index.total_windows
+        windows_holding = np.array([term.windows_holding(total) for term in self._terms.scored], float)
+        boosts = np.array([term.boost for term in self._terms.scored], float)
+        weights: Floats = idf(total, windows_holding) * boosts
+        return weights

@@ -1,0 +1,75 @@
+"""What the index says about terms, as arrays. Pure."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kapacitor_server.search.query import Forms
+
+
+@dataclass(frozen=True)
+class Postings:
+    """Some windows of the searched sessions, in ascending order. A window is one row of the three arrays."""
+
+    windows: NDArray[np.int64]
+    sessions: NDArray[np.intp]
+    """Positions in the corpus."""
+    term_counts: NDArray[np.float64]
+
+    def __len__(self) -> int:
+        return len(self.windows)
+
+    def where(self, kept: NDArray[np.bool_] | NDArray[np.intp]) -> "Postings":
+        return Postings(self.windows[kept], self.sessions[kept], self.term_counts[kept])
+
+    def rows_shared_with(self, other: "Postings") -> NDArray[np.intp]:
+        """Our rows whose window is in `other` too. We must not be empty."""
+        nearest_rows = np.minimum(np.searchsorted(self.windows, other.windows), len(self) - 1)
+        shared: NDArray[np.intp] = nearest_rows[self.windows[nearest_rows] == other.windows]
+        return shared
+
+    @staticmethod
+    def empty() -> "Postings":
+        return Postings(np.zeros(0, np.int64), np.zeros(0, np.intp), np.zeros(0))
+
+    @staticmethod
+    def union(parts: Sequence["Postings"]) -> "Postings":
+        if len(parts) == 1:
+            return parts[0]
+        with_repeats = Postings(
+            np.concatenate([part.windows for part in parts]),
+            np.concatenate([part.sessions for part in parts]),
+            np.concatenate([part.term_counts for part in parts]),
+        )
+        _, first_rows = np.unique(with_repeats.windows, return_index=True)
+        return with_repeats.where(first_rows)
+
+
+class ScoredTerm(NamedTuple):
+    """A term of the query, or a synonym of one, with the windows that hold it."""
+
+    forms: Forms
+    postings: Postings
+    boost: float = 1
+    sampled_share: float = 0
+    """For a term too common to be worth reading, the share of all windows that hold it. It then has no postings."""
+
+    def windows_holding(self, total_windows: float) -> float:
+        return len(self.postings) + self.sampled_share * total_windows
+
+
+@dataclass(frozen=True)
+class Slots:
+    """What the 32 slots of some windows hold."""
+
+    masks: NDArray[np.uint32]
+    """By window and term: one bit for each slot that has the term."""
+    lengths: NDArray[np.uint16]
+    """By window and slot."""
+    kinds: NDArray[np.uint8]
+    """By window and slot: a `SlotKind`."""
+    found: list[dict[str, int]]
+    """By window: the mask of each index term that matched."""

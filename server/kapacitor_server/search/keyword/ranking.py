@@ -1,0 +1,195 @@
+"""Decides what to read, and in which order. The formulas are in `scoring`.
+
+1. Every candidate window gets a rough score from the postings, which are already in memory.
+2. The best windows are read a block at a time, and their events are scored one by one.
+
+Blocks have a fixed size and are sorted only within themselves, so a result's place does not depend on the page.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kapacitor_server.search.bm25 import Floats
+from kapacitor_server.search.keyword import scoring
+from kapacitor_server.search.keyword.passages import SlotKind, location_of
+from kapacitor_server.search.keyword.postings import Postings, ScoredTerm
+from kapacitor_server.search.keyword.reader import IndexReader
+from kapacitor_server.search.keyword.requirements import Requirements
+from kapacitor_server.search.keyword.scoring import ScoredWindows, SessionScores
+from kapacitor_server.search.matches import Location, Match
+
+# Larger blocks were measured, and ranked no better.
+BLOCK_SESSIONS = 16
+BLOCK_WINDOWS = 48
+
+Rows = NDArray[np.intp]
+"""Positions in the list of candidate windows."""
+Sessions = NDArray[np.intp]
+"""Positions in the corpus."""
+
+
+class Ranking:
+    def __init__(
+        self, index: IndexReader, terms: Sequence[ScoredTerm], term_weights: Floats, requirements: Requirements
+    ) -> None:
+        self._index = index
+        self._corpus = index.corpus
+        self._terms = terms
+        self._requirements = requirements
+        self._boosts = np.array([term.boost for term in terms], float)
+        self._candidates = self._candidate_windows()
+        self._session_scores = SessionScores.of(self._windows_by_term(), self._corpus.term_counts, self._boosts)
+        self._rough_scores = self._score_roughly(term_weights)
+
+    # Step 1
+
+    def _candidate_windows(self) -> Postings:
+        if condition := self._requirements.of_the_hit:
+            found = condition.candidates
+        else:
+            found = Postings.union([term.postings for term in self._terms])
+        return found.where(self._requirements.eligible[found.sessions])
+
+    def _windows_by_term(self) -> Floats:
+        """By session and term: how many windows hold it. For a term that was not read, the sample's share of them."""
+        counts = np.outer(self._index.windows_by_session, [term.sampled_share for term in self._terms])
+        for number, term in enumerate(self._terms):
+            counts[:, number] += np.bincount(term.postings.sessions, minlength=len(self._corpus))
+        return counts
+
+    def _score_roughly(self, term_weights: Floats) -> Floats:
+        candidates = self._candidates
+        if not len(candidates):
+            return np.zeros(0)
+        held_weights = np.zeros(len(candidates))
+        for term, weight in zip(self._terms, term_weights, strict=True):
+            held_weights[candidates.rows_shared_with(term.postings)] += weight
+        average_length = max(self._corpus.term_counts.sum() / self._index.total_windows, 1)
+        own_scores = scoring.window_scores(held_weights, candidates.term_counts, average_length)
+        session_scores = self._session_scores.of_all()[candidates.sessions]
+        return scoring.with_session(session_scores, own_scores).round(9)  # rounding noise must not break a tie
+
+    def _best_first(self, rows: Rows) -> Rows:
+        """Of equal windows, the newest comes first."""
+        return rows[np.argsort(self._rough_scores[rows], kind="stable")[::-1]]
+
+    def _sessions_best_first(self) -> Sessions:
+        """Those with a candidate window, by the rough score of their best one."""
+        no_candidate = -1.0
+        best = np.full(len(self._corpus), no_candidate)
+        np.maximum.at(best, self._candidates.sessions, self._rough_scores)
+        best_first = np.argsort(best, kind="stable")[::-1]
+        return best_first[: np.count_nonzero(best > no_candidate)]
+
+    # Step 2
+
+    async def best_sessions(self, wanted: int) -> list[Match]:
+        """One match for each session."""
+        sessions = self._sessions_best_first()
+        matches: list[Match] = []
+        for start in range(0, len(sessions), BLOCK_SESSIONS):
+            block = await self._meeting_conditions(sessions[start : start + BLOCK_SESSIONS])
+            matches += sorted(await self._hit_of_each(block), key=_result_order)
+            if len(matches) >= wanted:
+                break
+        return matches
+
+    async def _hit_of_each(self, block: Sessions) -> list[Match]:
+        """A session's best windows may have no event that counts, as with a `speaker`. Then its others are read."""
+        session_of_row = self._candidates.sessions
+        lacks_a_hit = np.zeros(len(self._corpus), bool)
+        lacks_a_hit[block] = True
+        unread = self._best_first(np.flatnonzero(lacks_a_hit[session_of_row]))
+        matches = []
+        while len(unread):
+            is_read_now = np.arange(len(unread)) < BLOCK_WINDOWS
+            _, best_of_each_session = np.unique(session_of_row[unread], return_index=True)
+            is_read_now[best_of_each_session] = True
+            scored = await self._score_events(unread[is_read_now], one_per_session=True)
+            for session, hit in scoring.hit_of_each_session(scored).items():
+                matches.append(Match(int(self._corpus.ids[session]), hit.score, location_of(hit.window, hit.slot)))
+                lacks_a_hit[session] = False
+            unread = unread[~is_read_now & lacks_a_hit[session_of_row[unread]]]
+        return matches
+
+    async def best_events(self, wanted: int, windows_per_block: int = BLOCK_WINDOWS) -> list[Match]:
+        """Every matching event. Headers are left out, as they are no turn."""
+        rows = self._best_first(np.flatnonzero(self._candidates.windows >= 0))
+        matches: list[Match] = []
+        for start in range(0, len(rows), windows_per_block):
+            block = rows[start : start + windows_per_block]
+            its_sessions = self._candidates.sessions[block]
+            block = block[np.isin(its_sessions, await self._meeting_conditions(its_sessions))]
+            if len(block):
+                scored = await self._score_events(block, one_per_session=False)
+                matches += sorted(self._every_match(scored), key=_result_order)
+            if len(matches) >= wanted:
+                break
+        return matches
+
+    def _every_match(self, scored: ScoredWindows) -> list[Match]:
+        rows, slots = np.nonzero(scored.scores)
+        session_ids = self._corpus.ids[scored.sessions[rows]]
+        totals = scoring.with_session(scored.session_scores[rows], scored.scores[rows, slots])
+        locations = map(location_of, scored.windows[rows].tolist(), slots.tolist())
+        return list(map(Match, session_ids.tolist(), totals.tolist(), locations))
+
+    async def _meeting_conditions(self, sessions: Sessions) -> Sessions:
+        for condition in self._requirements.of_the_session:
+            sessions = await condition.sessions_meeting(sessions)
+        return sessions
+
+    async def _score_events(self, rows: Rows, *, one_per_session: bool) -> ScoredWindows:
+        block = self._candidates.where(rows)
+        windows = block.windows.tolist()
+        slots = await self._index.slots(windows, [term.forms for term in self._terms])
+        allowed = self._allowed_slots(block, slots.kinds)
+        masks = slots.masks & scoring.masks_of(allowed)
+        holds = scoring.bits_by_slot(masks).astype(np.float32)
+
+        windows_holding = np.array([term.windows_holding(self._index.total_windows) for term in self._terms])
+        weights = scoring.event_weights(masks, windows_holding, float(self._corpus.event_counts.sum()), self._boosts)
+        presence = holds * scoring.event_strengths(slots.lengths, slots.kinds)[:, None]
+        nearby = scoring.with_neighbours(presence, slots.kinds, is_header=block.windows < 0)
+        scores = scoring.event_scores(nearby, weights)
+        own_weights = (weights @ holds).astype(float)
+
+        # Neighbours add to an event's score, but the event itself must hold a term, or the phrase.
+        condition = self._requirements.of_the_hit
+        can_be_hit = await condition.possible_in(windows) & allowed if condition else own_weights > 0
+        for alternatives in self._requirements.terms_of_the_hit:
+            can_be_hit &= holds[:, alternatives].any(axis=1)
+        if condition:
+            sessions = block.sessions.tolist() if one_per_session else None
+            can_be_hit = await condition.confirm(windows, scores * can_be_hit, sessions)
+
+        count_corrections = np.bitwise_count(masks).astype(float) - (slots.masks > 0)
+        return ScoredWindows(
+            windows=block.windows,
+            sessions=block.sessions,
+            session_scores=self._session_scores.refined(block.sessions, count_corrections),
+            scores=scores * can_be_hit,
+            own_weights=own_weights * can_be_hit,
+            kinds=slots.kinds,
+        )
+
+    def _allowed_slots(self, block: Postings, kinds: NDArray[np.uint8]) -> NDArray[np.bool_]:
+        """Leaves out other speakers, and what a fork copied from another searched session."""
+        speaker = self._requirements.speaker
+        allowed: NDArray[np.bool_] = kinds == speaker if speaker else kinds != SlotKind.EMPTY
+        if not self._corpus.repeating_forks:
+            return allowed
+        for row, session_id in enumerate(self._corpus.ids[block.sessions].tolist()):
+            if fork := self._corpus.repeating_forks.get(session_id):
+                first = location_of(int(block.windows[row]), slot=0)
+                if fork.copied(first):
+                    allowed[row, : fork.copied_events - first.event_index] = False
+                allowed[row] &= kinds[row] != SlotKind.DERIVED  # its title and summary may quote the copy
+        return allowed
+
+
+def _result_order(match: Match) -> tuple[float, int, Location]:
+    """Best first. Among equals: the newest session, then its earliest event."""
+    return -round(match.score, 5), -match.session_id, match.location

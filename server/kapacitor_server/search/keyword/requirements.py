@@ -1,0 +1,69 @@
+"""What a match must satisfy besides holding a term: phrases, exact words, all terms, exclusions and a speaker."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kapacitor_server.search.keyword.conditions import Condition
+from kapacitor_server.search.keyword.passages import SlotKind
+from kapacitor_server.search.keyword.reader import IndexReader
+from kapacitor_server.search.keyword.terms import ChosenTerms
+from kapacitor_server.search.plan import Goal, Plan
+from kapacitor_server.search.query import Phrase, Term
+
+
+@dataclass(frozen=True)
+class Requirements:
+    eligible: NDArray[np.bool_]
+    """By position in the corpus: the sessions that the index does not rule out."""
+    speaker: SlotKind | None
+    of_the_hit: Condition | None
+    """The event that is shown must meet it."""
+    of_the_session: Sequence[Condition]
+    """Some event of the session must meet each of these."""
+    terms_of_the_hit: Sequence[Sequence[int]]
+    """Groups of scored terms. The event that is shown must hold one of each group."""
+
+
+async def requirements_of(plan: Plan, index: IndexReader, terms: ChosenTerms) -> Requirements:
+    conditions = [await Condition.prepare(index, phrases) for phrases in _required_phrases(plan)]
+    every_session = np.arange(len(plan.corpus))
+    eligible = np.ones(len(plan.corpus), bool)
+    for condition in conditions:
+        eligible &= np.isin(every_session, condition.candidates.sessions)
+    if plan.all_terms:
+        for alternatives in terms.alternatives:
+            holding = np.concatenate([terms.scored[number].postings.sessions for number in alternatives])
+            eligible &= np.isin(every_session, holding)
+    for excluded in plan.query.excluded:
+        eligible[await _sessions_holding(index, excluded, among=np.flatnonzero(eligible))] = False
+    return Requirements(
+        eligible=eligible,
+        speaker=SlotKind[plan.speaker.upper()] if plan.speaker else None,
+        of_the_hit=conditions[0] if conditions else None,
+        of_the_session=conditions[1:],
+        terms_of_the_hit=terms.alternatives if plan.all_terms and plan.goal is not Goal.SESSIONS else (),
+    )
+
+
+def _required_phrases(plan: Plan) -> list[list[Phrase]]:
+    """One list for each condition. The index holds only stems, so an exact word is checked like a phrase."""
+    quoted = [[phrase] for phrase in plan.query.phrases]
+    if not plan.exact:
+        return quoted
+    words = [Phrase.of(term.word) for term in plan.query.main_terms if not term.word.endswith("*")]
+    if plan.all_terms:
+        return quoted + [[word] for word in words]
+    if words and not quoted:
+        return [words]
+    return quoted
+
+
+async def _sessions_holding(index: IndexReader, excluded: Term | Phrase, among: NDArray[np.intp]) -> NDArray[np.intp]:
+    if isinstance(excluded, Term):
+        (postings,) = await index.postings([excluded.forms])
+        return postings.sessions
+    condition = await Condition.prepare(index, [excluded])
+    return await condition.sessions_meeting(among)

@@ -1,0 +1,1 @@
+"""The engine that searches by meaning, and the vectors behind it."""

@@ -1,0 +1,155 @@
+"""Links forks and continuations to their predecessors, in whichever order they are uploaded."""
+
+from datetime import datetime
+
+from kapacitor_server.access.defaults import lets_successor_keep_default
+from kapacitor_server.db.pool import Tx
+from kapacitor_server.sessions import store
+from kapacitor_server.sessions.model import SESSION_COLUMNS, WITH_OWNER, Session
+from kapacitor_server.sessions.upload_rules import rules_for
+
+# Only the uploader's own sessions count, because a transcript can name any id.
+_RELATIVES = f"""
+    SELECT {SESSION_COLUMNS},
+           coalesce((SELECT min(st.started_at) FROM streams st
+                     WHERE st.tenant_id = s.tenant_id AND st.session_id = s.id AND st.live), s.started_at) AS first_event_at
+    FROM {WITH_OWNER} WHERE s.tenant_id = :tenant AND s.owner_id = :member
+    AND (s.id = :id OR s.chain_slug = :slug OR s.origin = :origin OR s.agent_key = :parent_key OR s.parent_key = :key)"""
+# The first index from :known on at which two streams differ, looking at one step's worth of events.
+_FIRST_DIFFERENCE = """
+    SELECT coalesce(min(mine.index) FILTER (WHERE theirs.index IS NULL), max(mine.index) + 1, :known)
+    FROM events mine LEFT JOIN events theirs
+        ON theirs.tenant_id = mine.tenant_id AND theirs.stream_id = :parent AND theirs.index = mine.index
+       AND theirs.kind = mine.kind AND theirs.text = mine.text
+    WHERE mine.tenant_id = :tenant AND mine.stream_id = :stream AND mine.index >= :known AND mine.index < :known + :step"""
+_EVENTS_PER_STEP = 256
+
+
+class _Relative(Session, frozen=True):
+    first_event_at: datetime
+
+    @property
+    def birth_order(self) -> tuple[datetime, bool, datetime, int]:
+        """A fork's first event has the same time as its parent's, so further signs have to tell which came first."""
+        names_a_parent = self.parent_key is not None
+        return self.first_event_at, names_a_parent, self.created_at or self.first_event_at, self.id
+
+    def shares_first_message_with(self, other: Session) -> bool:
+        return bool(self.origin) and self.origin == other.origin
+
+
+async def link_session(tx: Tx, uploaded: Session, before: Session | None, rewritten: bool) -> list[int]:
+    """Returns the ids of the other sessions whose copied history changed, which need describing again."""
+    await tx.lock(f"lineage {tx.member_id}")
+    family = await _relatives(tx, uploaded)
+    changed = []
+    for session in family:
+        if session.id == uploaded.id:
+            parent = _predecessor(session, family)
+            if before is None or _links(before) != _links(uploaded):
+                await _narrow_to_parent(tx, session, parent, family)
+            await _link(tx, session, parent, rewritten)
+        elif await _relink_relative(tx, session, uploaded, family, rewritten):
+            changed.append(session.id)
+    return changed
+
+
+async def _relink_relative(
+    tx: Tx, relative: _Relative, uploaded: Session, family: list[_Relative], rewritten: bool
+) -> bool:
+    """The upload may be this session's parent, arriving late, or may have stopped being it."""
+    parent = _predecessor(relative, await _relatives(tx, relative))
+    has_new_parent = _id_of(parent) != relative.predecessor_id
+    follows_the_upload = _id_of(parent) == uploaded.id
+    if has_new_parent and follows_the_upload:
+        await _narrow_to_parent(tx, relative, parent, family)
+    if has_new_parent or follows_the_upload:
+        return await _link(tx, relative, parent, rewritten)
+    return False
+
+
+async def _relatives(tx: Tx, session: Session) -> list[_Relative]:
+    """The session itself, and those that may come before or after it."""
+    return await tx.all(
+        _Relative,
+        _RELATIVES,
+        id=session.id,
+        slug=session.chain_slug,
+        origin=session.origin,
+        parent_key=session.parent_key,
+        key=session.agent_key,
+    )
+
+
+def _links(session: Session) -> tuple[str | None, ...]:
+    return session.chain_slug, session.parent_key, session.origin
+
+
+def _id_of(session: Session | None) -> int | None:
+    return session.id if session else None
+
+
+def _older(session: _Relative, relatives: list[_Relative]) -> list[_Relative]:
+    """Oldest first."""
+    older = [other for other in relatives if other.birth_order < session.birth_order]
+    return sorted(older, key=lambda other: other.birth_order)
+
+
+def _predecessor(session: _Relative, relatives: list[_Relative]) -> _Relative | None:
+    """The parent that it names; else the oldest with its first message; else the latest with its slug."""
+    older = _older(session, relatives)
+    named = [other for other in relatives if other.id != session.id and other.agent_key == session.parent_key]
+    with_first_message = [other for other in older if session.shares_first_message_with(other)]
+    with_slug = [other for other in reversed(older) if session.chain_slug and other.chain_slug == session.chain_slug]
+    candidates = named + with_first_message + with_slug
+    # A session that names this one as its parent cannot also come before it.
+    return next((other for other in candidates if other.parent_key != session.agent_key), None)
+
+
+async def _narrow_to_parent(tx: Tx, session: _Relative, parent: _Relative | None, relatives: list[_Relative]) -> None:
+    if session.visibility_chosen:
+        return
+    possible_parents = [parent] if parent else []
+    if not session.parent_key:  # it may have been forked from any older session with its first message
+        possible_parents += [other for other in _older(session, relatives) if session.shares_first_message_with(other)]
+    parents_allow_it = all(lets_successor_keep_default(other.visibility, other.hidden) for other in possible_parents)
+    if not parents_allow_it or await _absent_parent_was_restricted(tx, session):
+        await store.set_visibility(tx, session, "private", chosen=False)
+
+
+async def _absent_parent_was_restricted(tx: Tx, session: Session) -> bool:
+    """Whether its parent was deleted, or was hidden or made private before it arrived."""
+    for key in (session.parent_key, session.origin):
+        if key and await rules_for(tx, key):
+            return True
+    return False
+
+
+async def _link(tx: Tx, session: _Relative, parent: _Relative | None, rewritten: bool) -> bool:
+    """Returns whether anything changed."""
+    has_new_parent = _id_of(parent) != session.predecessor_id
+    known_copies = 0 if has_new_parent or rewritten else session.copied_events
+    copied_events = await _count_copied_events(tx, session, parent, known_copies)
+    if not has_new_parent and copied_events == session.copied_events:
+        return False
+    await store.set_predecessor(tx, session, _id_of(parent), copied_events)
+    return True
+
+
+async def _count_copied_events(tx: Tx, session: _Relative, parent: Session | None, known: int) -> int:
+    if not parent or not parent.main_stream_id or not session.main_stream_id:
+        return 0
+    is_fork = session.parent_key or session.shares_first_message_with(parent)
+    if not is_fork:  # a continuation starts with no history
+        return 0
+    while True:
+        same: int = await tx.value(
+            _FIRST_DIFFERENCE,
+            stream=session.main_stream_id,
+            parent=parent.main_stream_id,
+            known=known,
+            step=_EVENTS_PER_STEP,
+        )
+        if same < known + _EVENTS_PER_STEP:
+            return same
+        known = same

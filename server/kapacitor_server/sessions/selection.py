@@ -1,0 +1,66 @@
+"""A set of the sessions that the caller may see, described in SQL."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import LiteralString
+
+from kapacitor_server.access.sessions import VISIBLE
+from kapacitor_server.db.pool import Tx
+from kapacitor_server.sessions.model import SESSION_COLUMNS, WITH_OWNER, Session
+
+_HAS_EVENTS = "s.event_count > 0"
+_HAS_ID = "s.id = ANY(:session_ids)"
+_IS_ANOTHER = "NOT (s.owner_id = :member AND s.agent_key = :own_key)"
+
+
+@dataclass(frozen=True)
+class Selection:
+    """It starts from the access predicate and can only be narrowed, so no query built on it can forget that."""
+
+    conditions: tuple[LiteralString, ...] = ()
+    values: Mapping[str, object] = field(default_factory=dict)
+
+    @property
+    def sql(self) -> LiteralString:
+        """A condition on `sessions s`. Pass `values` with it."""
+        return " AND ".join([VISIBLE, *self.conditions])
+
+    def where(self, condition: LiteralString, /, **values: object) -> "Selection":
+        return Selection((*self.conditions, condition), {**self.values, **values})
+
+    def with_events(self) -> "Selection":
+        return self.where(_HAS_EVENTS)
+
+    def with_ids(self, session_ids: list[int]) -> "Selection":
+        return self.where(_HAS_ID, session_ids=session_ids)
+
+    def without_own(self, agent_key: str) -> "Selection":
+        return self.where(_IS_ANOTHER, own_key=agent_key)
+
+
+def _latest_active_sql(selection: Selection) -> LiteralString:
+    return f"""
+        SELECT {SESSION_COLUMNS} FROM {WITH_OWNER} WHERE {selection.sql}
+        ORDER BY s.ended_at DESC, s.id DESC LIMIT :limit OFFSET :offset"""
+
+
+def _latest_started_sql(selection: Selection) -> LiteralString:
+    return f"""
+        SELECT {SESSION_COLUMNS} FROM {WITH_OWNER} WHERE {selection.sql}
+        ORDER BY s.started_at DESC, s.id DESC LIMIT :limit OFFSET :offset"""
+
+
+def _count_sql(selection: Selection) -> LiteralString:
+    return f"SELECT count(*) FROM sessions s WHERE {selection.sql}"
+
+
+async def latest_active(tx: Tx, selection: Selection, limit: int, offset: int = 0) -> list[Session]:
+    return await tx.all(Session, _latest_active_sql(selection), **selection.values, limit=limit, offset=offset)
+
+
+async def latest_started(tx: Tx, selection: Selection, limit: int, offset: int = 0) -> list[Session]:
+    return await tx.all(Session, _latest_started_sql(selection), **selection.values, limit=limit, offset=offset)
+
+
+async def count_sessions(tx: Tx, selection: Selection) -> int:
+    return int(await tx.value(_count_sql(selection), **selection.values))

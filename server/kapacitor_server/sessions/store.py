@@ -1,0 +1,206 @@
+"""The only writer of `sessions` and `session_texts`. Callers have checked access, and hold the session's lock."""
+
+import uuid
+from datetime import datetime
+
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from kapacitor.contract.uploads import id_key
+from kapacitor_server.db.pool import Tx
+from kapacitor_server.db.text_columns import TextColumns
+from kapacitor_server.sessions import shares
+from kapacitor_server.sessions.model import SESSION_COLUMNS, Session, Visibility
+from kapacitor_server.sessions.repos import repo_key
+from kapacitor_server.sessions.texts import SessionTexts
+
+# The title and the derived summary are left out, because they are made again from the rest.
+SESSION_LABELS = TextColumns("sessions", ("branch", "chain_slug"), "id = :session")
+SESSION_TEXTS = TextColumns(
+    "session_texts",
+    ("cwd", "root", "agent_title", "written_title", "renamed_title", "written_summary", "plan"),
+    "session_id = :session",
+)
+
+_THIS_SESSION = "tenant_id = :tenant AND id = :session"
+_ITS_TEXTS = "tenant_id = :tenant AND session_id = :session"
+_AS_SESSIONS = (
+    f"SELECT {SESSION_COLUMNS} FROM changed s JOIN members o ON o.tenant_id = s.tenant_id AND o.id = s.owner_id"
+)
+
+_CREATE = f"""
+    WITH changed AS (
+        INSERT INTO sessions (tenant_id, owner_id, public_id, public_key, agent_key, provider, visibility,
+                              visibility_chosen, hidden, started_at, ended_at)
+        VALUES (:tenant, :member, :public_id, :public_key, :agent_key, :provider, :visibility,
+                :visibility_chosen, :hidden, :modified_at, :modified_at)
+        ON CONFLICT (tenant_id, public_key) DO NOTHING RETURNING *),
+    texts AS (
+        INSERT INTO session_texts (tenant_id, session_id, agent_session_id) SELECT tenant_id, id, :agent_session_id FROM changed)
+    {_AS_SESSIONS}"""
+_RECORD_UPLOAD = f"""
+    WITH texts AS (
+        UPDATE session_texts SET
+            cwd = coalesce(cwd, :cwd),
+            root = coalesce(root, :root),
+            agent_title = CASE WHEN sent_title_hash = :sent_title_hash THEN agent_title
+                               ELSE coalesce(:sent_title, :transcript_title, agent_title) END,
+            sent_title_hash = coalesce(:sent_title_hash, sent_title_hash),
+            plan = coalesce(:plan, plan),
+            opens_with_plan = opens_with_plan OR :opens_with_plan
+        WHERE {_ITS_TEXTS}),
+    changed AS (
+        UPDATE sessions SET
+            uploaded_at = now(),
+            ended_at = greatest(ended_at, :modified_at),
+            main_stream_id = :main_stream_id,
+            repo = :repo, repo_host = :repo_host, repo_key = :repo_key, repo_assigned = :repo_assigned,
+            branch = coalesce(:transcript_branch, branch, :checkout_branch),
+            used_recall = used_recall OR :used_recall,
+            chain_slug = coalesce(:chain_slug, chain_slug),
+            parent_key = coalesce(:parent_key, parent_key),
+            origin = coalesce(:origin, origin),
+            created_at = coalesce(:created_at, created_at)
+        WHERE {_THIS_SESSION} RETURNING *)
+    {_AS_SESSIONS}"""
+_SAVE_DESCRIPTION = f"""
+    WITH texts AS (UPDATE session_texts SET summary = :summary, summary_sections = :sections WHERE {_ITS_TEXTS}),
+    totals AS (
+        SELECT sum(event_count) AS events, min(started_at) AS started, max(ended_at) AS ended FROM streams
+        WHERE tenant_id = :tenant AND session_id = :session AND live)
+    UPDATE sessions SET title = :title, term_counts = :term_counts, event_count = coalesce(events, 0),
+           started_at = coalesce(started, started_at), ended_at = coalesce(ended, ended_at)
+    FROM totals WHERE {_THIS_SESSION}"""
+_FORGET_REPLACED_TEXTS = f"""
+    UPDATE session_texts SET agent_title = NULL, sent_title_hash = NULL, plan = NULL, opens_with_plan = false,
+           written_title = NULL, written_summary = NULL WHERE {_ITS_TEXTS}"""
+_RENAME = f"UPDATE session_texts SET renamed_title = :title WHERE {_ITS_TEXTS}"
+_SET_WRITTEN = f"""
+    UPDATE session_texts SET written_title = coalesce(:title, written_title),
+           written_summary = coalesce(:summary, written_summary)
+    WHERE {_ITS_TEXTS}"""
+_SET_PLAN = f"UPDATE session_texts SET plan = coalesce(:plan, plan) WHERE {_ITS_TEXTS}"
+_SET_PREDECESSOR = (
+    f"UPDATE sessions SET predecessor_id = :predecessor_id, copied_events = :copied_events WHERE {_THIS_SESSION}"
+)
+_SET_VISIBILITY = f"UPDATE sessions SET visibility = :visibility, visibility_chosen = :chosen WHERE {_THIS_SESSION}"
+_SET_HIDDEN = f"UPDATE sessions SET hidden = :hidden WHERE {_THIS_SESSION}"
+_HIDE_ALL_OF_OWNER = f"""
+    WITH changed AS (UPDATE sessions SET hidden = true WHERE tenant_id = :tenant AND owner_id = :owner_id RETURNING *)
+    {_AS_SESSIONS}"""
+_DELETE = f"DELETE FROM sessions WHERE {_THIS_SESSION}"
+
+
+class NewSession(Struct, frozen=True):
+    agent_session_id: str
+    provider: str
+    visibility: Visibility
+    visibility_chosen: bool
+    hidden: bool
+    modified_at: datetime
+
+
+class UploadedFacts(Struct, frozen=True):
+    """What one upload says about its session. Except for the repo, None leaves the stored value as it is."""
+
+    modified_at: datetime
+    """The file's time. It stands as the session's end only where its events have no times."""
+    repo: str | None
+    repo_host: str | None
+    repo_assigned: bool
+    transcript_branch: str | None
+    checkout_branch: str | None
+    """Used only while the transcript has named no branch."""
+    cwd: str | None
+    root: str | None
+    sent_title: str | None
+    sent_title_hash: bytes | None
+    transcript_title: str | None
+    plan: str | None
+    opens_with_plan: bool
+    used_recall: bool
+    chain_slug: str | None
+    parent_key: str | None
+    origin: str | None
+    created_at: datetime | None
+
+
+async def create_session(tx: Tx, new: NewSession) -> Session:
+    agent_session_id = public_id = _canonical(new.agent_session_id)
+    fields = asdict(new) | {"agent_session_id": agent_session_id, "agent_key": id_key(new.agent_session_id)}
+    while True:
+        if session := await tx.first(Session, _CREATE, **fields, public_id=public_id, public_key=id_key(public_id)):
+            return session
+        public_id = str(uuid.uuid4())  # another member uploaded this id first
+
+
+def _canonical(session_id: str) -> str:
+    """A UUID gets its usual spelling, with dashes and in lower case."""
+    try:
+        return str(uuid.UUID(session_id))
+    except ValueError:
+        return session_id
+
+
+async def record_upload(tx: Tx, session: Session, facts: UploadedFacts, main_stream_id: int | None) -> Session:
+    return await tx.only(
+        Session,
+        _RECORD_UPLOAD,
+        **asdict(facts),
+        session=session.id,
+        repo_key=repo_key(facts.repo),
+        main_stream_id=main_stream_id,
+    )
+
+
+async def save_description(tx: Tx, session: Session, texts: SessionTexts, term_counts: list[int]) -> None:
+    """Also takes the session's times and length afresh from its streams, and wakes its live viewers."""
+    await tx.run(
+        _SAVE_DESCRIPTION,
+        session=session.id,
+        title=texts.title,
+        summary=texts.derived_summary,
+        sections=texts.sections_json,
+        term_counts=term_counts,
+    )
+    tx.announcements.add(session.public_id)
+
+
+async def forget_replaced_texts(tx: Tx, session: Session) -> None:
+    """After a rewrite only the owner may read the old file, so no title, plan or summary made from it may stay."""
+    await tx.run(_FORGET_REPLACED_TEXTS, session=session.id)
+
+
+async def rename(tx: Tx, session: Session, title: str | None) -> None:
+    await tx.run(_RENAME, session=session.id, title=title)
+
+
+async def set_written_texts(tx: Tx, session: Session, title: str | None, summary: str | None) -> None:
+    await tx.run(_SET_WRITTEN, session=session.id, title=title, summary=summary)
+
+
+async def set_plan(tx: Tx, session: Session, plan: str | None) -> None:
+    await tx.run(_SET_PLAN, session=session.id, plan=plan)
+
+
+async def set_predecessor(tx: Tx, session: Session, predecessor_id: int | None, copied_events: int) -> None:
+    await tx.run(_SET_PREDECESSOR, session=session.id, predecessor_id=predecessor_id, copied_events=copied_events)
+
+
+async def set_visibility(tx: Tx, session: Session, visibility: Visibility, *, chosen: bool = True) -> None:
+    await tx.run(_SET_VISIBILITY, session=session.id, visibility=visibility, chosen=chosen)
+    if visibility == "private":
+        await shares.delete_all_of_session(tx, session)
+
+
+async def set_hidden(tx: Tx, session: Session, hidden: bool) -> None:
+    await tx.run(_SET_HIDDEN, session=session.id, hidden=hidden)
+
+
+async def hide_all_of_owner(tx: Tx, owner_id: int) -> list[Session]:
+    return await tx.all(Session, _HIDE_ALL_OF_OWNER, owner_id=owner_id)
+
+
+async def delete_session(tx: Tx, session: Session) -> None:
+    """Its generations, events, shares and index entries follow, through the foreign keys."""
+    await tx.run(_DELETE, session=session.id)

@@ -1,0 +1,87 @@
+"""A session's long texts, which are stored apart because every search reads the `sessions` table."""
+
+import re
+from collections.abc import Sequence
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from kapacitor_server.db.pool import Tx
+from kapacitor_server.sessions.sections import Label, Section, as_markdown, as_searchable_text, text_under
+from kapacitor_server.text.clean import one_line
+
+_TEXTS = """
+    SELECT t.session_id, s.title, s.branch, t.agent_session_id, t.cwd, t.root, t.agent_title, t.sent_title_hash,
+           t.written_title, t.renamed_title, t.summary AS derived_summary, t.summary_sections AS sections_json,
+           t.written_summary, t.plan, t.opens_with_plan
+    FROM session_texts t JOIN sessions s ON s.tenant_id = t.tenant_id AND s.id = t.session_id WHERE t.tenant_id = :tenant"""
+_OF_ONE = f"{_TEXTS} AND t.session_id = :id"
+_OF_SOME = f"{_TEXTS} AND t.session_id = ANY(:ids)"
+
+_decode_sections = msgspec.json.Decoder(list[Section]).decode
+
+
+class SessionTexts(Struct, frozen=True):
+    session_id: int
+    title: str
+    branch: str | None
+    agent_session_id: str
+    """As the agent spells it."""
+    cwd: str | None
+    root: str | None
+    agent_title: str | None
+    sent_title_hash: bytes | None
+    """Of the title that the client last sent. Sending it again must not undo a redaction."""
+    written_title: str | None
+    """By a model, on request."""
+    renamed_title: str | None
+    """By the owner."""
+    derived_summary: str
+    """`sections`, rendered as Markdown."""
+    sections_json: str
+    written_summary: str | None
+    plan: str | None
+    opens_with_plan: bool
+
+    def described_as(self, title: str, sections: list[Section]) -> "SessionTexts":
+        sections_json = msgspec.json.encode(sections).decode()
+        return replace(self, title=title, derived_summary=as_markdown(sections), sections_json=sections_json)
+
+    @property
+    def given_title(self) -> str | None:
+        return self.renamed_title or self.written_title or self.agent_title
+
+    @property
+    def summary(self) -> str:
+        return self.derived_summary if self.written_summary is None else self.written_summary
+
+    @property
+    def sections(self) -> list[Section]:
+        """Empty if they are out of date: during a rolling upgrade, an older server rewrites only the Markdown."""
+        sections = _decode_sections(self.sections_json)
+        return sections if as_markdown(sections) == self.derived_summary else []
+
+    @property
+    def searchable_summary(self) -> str:
+        if self.written_summary:
+            return self.written_summary
+        sections = self.sections
+        return as_searchable_text(sections) if sections else self.derived_summary
+
+    @property
+    def gist(self) -> str:
+        """One line for a list. It says how the session ended, because the title says what was asked."""
+        ending = None if self.written_summary else text_under(self.sections, Label.ALONG_THE_WAY, Label.ENDED_WITH)
+        without_markup = re.sub(r"\*\*|`", "", ending or self.summary)
+        return one_line(without_markup, 200)
+
+
+async def texts_of(tx: Tx, session_id: int) -> SessionTexts:
+    return await tx.only(SessionTexts, _OF_ONE, id=session_id)
+
+
+async def texts_by_session(tx: Tx, session_ids: Sequence[int]) -> dict[int, SessionTexts]:
+    """The sessions must have passed the access predicate."""
+    found = await tx.all(SessionTexts, _OF_SOME, ids=session_ids)
+    return {texts.session_id: texts for texts in found}
