@@ -5,17 +5,21 @@ import re
 import uuid
 
 import pytest
+from authlib.oauth2.rfc7636 import create_s256_code_challenge
 
 from kapacitor.contract.repos import repo_hash
 from kapacitor_server.app import create_app
 from kapacitor_server.mcp.tools import TOOLS as REAL_TOOLS
 from kapacitor_server.settings import Settings
-from tests.access.walk import PAGES, ROUTES, TOOLS
+from tests.access.walk import AUTHORIZATION, CLIENT, PAGES, REDEMPTION, ROUTES, TOOLS
+from tests.support.browsers import Visitor
 from tests.support.people import Person
 from tests.support.transcripts import Tool
 
 MARK = "pangolin"
 OWN_QUERY_ECHOED = re.compile(rf'"{MARK}\\?"|={MARK}|what was searched: {MARK}')
+VERIFIER = "v" * 50
+CHALLENGE = create_s256_code_challenge(VERIFIER)
 CALLERS = ("anonymous", "other_tenant", "other", "group_member", "recipient", "admin", "owner")
 READERS = {
     "private": {"owner"},
@@ -27,21 +31,33 @@ READERS = {
 }
 
 
+def copy_of(browser):
+    copy = Visitor(browser.http.base_url)
+    copy.http.cookies.update(browser.http.cookies)
+    return copy
+
+
 class World:
-    def __init__(self, operator, folder, state):
+    def __init__(self, operator, providers, folder, state):
         team = operator.team(folder)
         self.state, self.memories = state, {}
+        self.providers, self.tenant = providers, team.slug
         self.people = {
             name: team.member(name, role="admin" if name == "admin" else "member") for name in (*CALLERS[2:], "spare")
         }
-        self.people["other_tenant"] = operator.team(folder).member("owner", role="admin")
+        other_team = operator.team(folder)
+        other_team.member("spare")
+        self.people["other_tenant"] = other_team.member("owner", role="admin")
         self.people["anonymous"] = Person(operator.server.url, None, "anonymous", folder)
         for path in ("/groups/backend", "/groups/backend/members/group_member", "/groups/spare"):
             self.people["admin"].api("PUT", path)
         for path in ("", "/members/group_member", "/members/recipient"):
             self.people["admin"].api("PUT", f"/groups/readers{path}")
+        self.people["admin"].browser.post("/admin/domains", change="add", name=f"{team.slug}.example")
+        # Device logins are limited for each address, so each walk says that it comes through a proxy from its own.
+        address = f"192.0.2.{list(READERS).index(state) + 1}"
         for person in self.people.values():
-            person.http.headers["Kapacitor-Repo"] = "acme/shop"
+            person.http.headers.update({"Kapacitor-Repo": "acme/shop", "X-Forwarded-For": address})
 
     def new_session(self):
         owner = self.people["owner"]
@@ -70,12 +86,26 @@ class World:
     def request(self, caller, route, call, session):
         """The status and the text of the answer."""
         person = self.people[caller]
-        values = {"session_id": session, "repo_hash": repo_hash("acme/shop"), "username": "spare", "slug": "spare"}
-
-        values |= {"id": self.memories.get(session, "0")} | ({"slug": "acme/shop"} if "/repos/" in route else {})
+        values = {
+            "session_id": session,
+            "id": self.memories.get(session, "0"),
+            "repo_hash": repo_hash("acme/shop"),
+            "username": "spare",
+            "slug": "acme/shop" if "/repos/" in route else "spare",
+            "new_name": f"n{uuid.uuid4().hex[:10]}",
+            "tenant": self.tenant,
+            "provider": "oidc",
+            "file_path": "app.js",
+            "path": "nothing",
+            "code_verifier": VERIFIER,
+            "code_challenge": CHALLENGE,
+        }
+        # A public page may sign its visitor in as someone else, so it gets a copy of the caller's browser.
+        browser = copy_of(person.browser) if call.rule == "public" else person.browser
+        values |= self.prepare(route, person, browser, session)
 
         def fill(text):
-            return re.sub(r"\{(\w+)\}", lambda name: values.get(name[1], "0"), text)
+            return re.sub(r"\{(\w+)\}", lambda name: values[name[1]], text)
 
         query, body = json.loads(fill(json.dumps([call.query, call.body])))
         if route in TOOLS:
@@ -84,11 +114,54 @@ class World:
             return (403 if "Only the" in response.text else 404) if failed else response.status_code, response.text
         method, path = route.split()
         if route in PAGES:
-            status, text = person.browser.visit(method, fill(path), query, body)
+            status, text = browser.visit(method, fill(path), query, body)
             return 401 if status == 303 and text.startswith("/signin") and route != "POST /signout" else status, text
-        content = {"data" if path.startswith("/oauth") else "json": body}
+        is_form = path.startswith("/oauth") and path != "/oauth/register"
+        content = {"data" if is_form else "json": body}
         response = person.http.request(method, fill(path), params=query, **content)
         return response.status_code, response.text
+
+    def prepare(self, route, person, browser, session):
+        """Makes what the route uses up, such as a link or a code, and returns the values that name it."""
+        spare = self.people["spare"]
+        if "{token_id}" in route:
+            return {"token_id": str(person.api("POST", "/tokens", {"name": "Spare"})["id"]) if person.token else "1"}
+        if route == "GET /signin/link/{secret}":
+            return {"secret": spare.signin_link().rpartition("/")[2]}
+        if route.endswith("/invite/{secret}"):
+            page = self.people["admin"].browser.post("/admin/invitations")
+            return {"secret": re.search(r'/invite/([^<"]+)', page.text)[1]}
+        if route == "GET /signin/{provider}/callback":
+            callback = self.visit_provider(browser)
+            return {"provider_code": callback.params["code"], "provider_state": callback.params["state"]}
+        if route == "POST /signin/tenant":
+            browser.get(self.visit_provider(browser))
+        if route.endswith("/last-line") and session in self.memories:
+            # That route knows only the sessions that Kurrent's client has opened.
+            self.people["owner"].http.post("/hooks/session-start", json={"session_id": session}).raise_for_status()
+        if route == "POST /device":
+            return {"user_code": spare.http.post("/oauth/device", data=CLIENT).json()["user_code"]}
+        if route == "POST /oauth/token":
+            return {"oauth_code": self.new_oauth_code()}
+        if route == "POST /oauth/revoke":
+            redemption = REDEMPTION | {"code": self.new_oauth_code(), "code_verifier": VERIFIER}
+            return {"access_token": spare.http.post("/oauth/token", data=redemption).json()["access_token"]}
+        return {}
+
+    def visit_provider(self, browser):
+        """Signs a newcomer in at the provider, and returns the address that it sends them back to."""
+        email = f"n{uuid.uuid4().hex[:10]}@{self.tenant}.example"
+        self.providers.user = {"sub": email, "email": email, "email_verified": True}
+        at_provider = browser.http.get("/signin/oidc/start").next_request
+        return browser.http.send(at_provider).next_request.url
+
+    def new_oauth_code(self):
+        browser = self.people["spare"].browser
+        page = browser.get("/oauth/authorize", **AUTHORIZATION | {"code_challenge": CHALLENGE})
+        return browser.submit(page, follow=False, decision="approve").next_request.url.params["code"]
+
+    def success_of(self, call):
+        return 409 if call.conflicts_when_hidden and "hidden" in self.state else call.status
 
     def may(self, caller, rule):
         can_read = caller in READERS[self.state]
@@ -96,6 +169,7 @@ class World:
             "read": can_read,
             "stream": can_read,
             "owner": caller == "owner",
+            "sender": caller == "owner",
             "moderate": caller == "owner" or (caller == "admin" and can_read),
             "admin": caller in ("admin", "other_tenant"),  # the other tenant's admin reaches only their own tenant
         }.get(rule, True)
@@ -114,14 +188,15 @@ def test_every_route_and_tool_is_walked():
 
 
 @pytest.mark.parametrize("state", READERS)
-def test_each_caller_gets_exactly_what_the_rule_allows(operator, tmp_path, state):
-    world = World(operator, tmp_path, state)
+def test_each_caller_gets_exactly_what_the_rule_allows(operator, providers, tmp_path, state):
+    world = World(operator, providers, tmp_path, state)
     lasting = world.new_session()
     # What changes people comes last, as the other calls need them.
     for route, call in sorted(
         (PAGES | ROUTES | TOOLS).items(), key=lambda item: {"admin": 1, "leave": 2}.get(item[1].rule, 0)
     ):
         changes_session = (call.rule in ("owner", "moderate") and not route.startswith("GET")) or "correct" in route
+        changes_session |= call.spoils_session
         session = world.new_session() if changes_session else lasting
         for caller in CALLERS:
             status, text = world.request(caller, route, call, session)
@@ -130,17 +205,18 @@ def test_each_caller_gets_exactly_what_the_rule_allows(operator, tmp_path, state
             shown = MARK in OWN_QUERY_ECHOED.sub("", text)
             assert status < 500 and (can_read or not shown), case
             if call.rule == "public":
-                assert status != 401, case
+                assert status == call.status, case
             elif caller == "anonymous" or call.rule == "refused":
                 assert status == 401 or (route, status, text) == ("POST /signout", 303, "/signin"), case
             elif not world.may(caller, call.rule):
-                assert status == (403 if can_read or call.rule == "admin" else 404), case
+                knows_that_it_exists = call.rule == "admin" or (can_read and call.rule != "sender")
+                assert status == (403 if knows_that_it_exists else 404), case
                 if status == 404:
                     assert (status, text) == world.request(caller, route, call, str(uuid.uuid4())), case
             elif call.rule in ("member", "admin", "leave"):
-                assert status not in (401, 403), case
+                assert status == call.status, case
             else:
-                assert status < 400 or (status == 409 and "hidden" in state), case
+                assert status == world.success_of(call), case
                 assert shown == can_read or call.rule not in ("read", "list"), case
                 session = world.new_session() if changes_session and caller != "owner" else session
         if changes_session:
