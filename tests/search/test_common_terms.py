@@ -13,14 +13,22 @@ def test_a_term_that_is_not_read_still_ranks_and_invisible_sessions_change_nothi
     def search(query):
         return operator.call(search_sessions, ctx, SearchArguments.parse({"query": query, "limit": 50}))
 
-    everyday = [ada.upload("alpha beta gamma delta", "alpha beta") for _ in range(12)]
+    def places(answer):
+        return [(hit.session_id, hit.hit_event_index) for hit in answer.hits]
+
+    # Their lengths differ, and not in the order of upload, so only their scores can put them in the right order.
+    lengths = (5, 0, 9, 2, 11, 7, 1, 4, 10, 3, 8, 6)
+    everyday = {length: ada.upload("alpha beta gamma delta" + " filler" * 3 * length) for length in lengths}
     best = ada.upload("heron egret plover alpha beta")
     ada.upload("heron egret plover omega sigma")
     queries = ("heron egret plover alpha beta", '"plover alpha"', '"gamma delta"', "alpha beta gamma delta")
     expected = [search(query) for query in queries]
+    shortest_first = [everyday[length] for length in sorted(lengths)]
+    assert [hit.session_id for hit in expected[2].hits] == shortest_first
     monkeypatch.setattr(common_terms, "LARGE_SCOPE_WINDOWS", 1)
     answers = [search(query) for query in queries]
     for answer, exact in zip(answers, expected, strict=True):
+        assert places(answer) == places(exact) != []
         assert [hit.snippet for hit in answer.hits] == [hit.snippet for hit in exact.hits]
         assert answer.coverage == exact.coverage
     assert len(answers[0].hits) == len(everyday) + 2

@@ -128,6 +128,7 @@ def test_sessions_that_the_caller_cannot_see_change_nothing(operator, ada, bob, 
         ]
 
     before = answers()
+    assert all(ada.found(query) for query in ("queue retry", '"the cache"', "sha*", "tokn"))
     for person in (bob, operator.team(tmp_path).member("ada")):
         for repo in ("acme/shop", "acme/blog") * 4:
             person.upload(

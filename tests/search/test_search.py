@@ -102,7 +102,41 @@ def test_bad_arguments_are_named(samples, arguments, message):
     assert response.status_code == 400 and message in response.json()["message"]
 
 
-@given(st.text(st.characters(codec="utf-8") | st.sampled_from("\0'\"\\:*&|!()<>-%_ .#+"), max_size=40))
-def test_any_query_gives_results_or_a_400(samples, text):
-    for arguments in ({"q": text}, {"q": f"queue {text}"}, {"author": text}, {"q": "queue", "repo": text}):
-        assert samples.http.get("/api/sessions/search", params=arguments).status_code in (200, 400)
+ANY_TEXT = st.text(st.characters(codec="utf-8") | st.sampled_from("\0'\"\\:*&|!()<>-%_ .#+"), max_size=40)
+
+
+def search(person, **arguments):
+    return person.http.get("/api/sessions/search", params=arguments)
+
+
+def is_blank(text):
+    return not text.replace("\0", "").strip()
+
+
+@given(ANY_TEXT)
+def test_any_query_or_author_is_answered_unless_it_is_blank(samples, text):
+    for response in (search(samples, q=text), search(samples, author=text)):
+        if is_blank(text):
+            assert response.status_code == 400 and "Give a query" in response.json()["message"]
+        else:
+            assert response.status_code == 200, response.text
+
+
+@given(ANY_TEXT)
+def test_any_text_beside_a_word_leaves_that_word_found(samples, text):
+    expected = set(samples.found("outbox", limit=50))
+    found = set(samples.found(f"outbox {text}", limit=50))
+    # A phrase in quotes must be present, and a word after a minus must not be, so only those may narrow the search.
+    may_narrow = bool(set(text) & set('"“”-'))
+    assert expected and (may_narrow or expected <= found)
+
+
+@given(ANY_TEXT)
+def test_any_repo_is_searched_or_refused_by_name(samples, text):
+    response = search(samples, q="outbox", repo=text)
+    if is_blank(text):
+        assert response.json()["hits"]
+    elif response.status_code == 200:
+        assert response.json()["coverage"]["repo"].lower() in text.replace("\0", "").lower()
+    else:
+        assert response.status_code == 400 and "owner/name" in response.json()["message"]
