@@ -15,7 +15,9 @@ def admin(team):
 
 
 def sees(person, session):
-    readable = person.http.get(f"/api/sessions/{session}/summary").status_code == 200
+    status = person.http.get(f"/api/sessions/{session}/summary").status_code
+    assert status in (200, 404)
+    readable = status == 200
     assert (session in person.found("heron", limit=50)) == readable
     return readable
 
@@ -118,6 +120,7 @@ def test_hiding_before_the_first_upload_holds_for_the_owner_alone(ada, bob):
 def test_a_deleted_session_leaves_nothing_and_stays_deleted(team, ada):
     ada.upload(records=[*claude_records("heron"), b"heron stray"], session_id=ID)
     ada.upload("heron again", session_id=ID, replaces=1)
+    assert "heron stray" in team.everything_stored()
     ada.api("DELETE", f"/sessions/{ID}")
     assert ada.send_lines(ID, as_lines(claude_records("heron"))).status_code == 410
     assert "heron" not in team.everything_stored().lower()

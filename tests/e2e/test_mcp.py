@@ -29,7 +29,8 @@ def test_the_chain_over_http_agrees_with_rest(samples):
     http = httpx2.AsyncClient(headers={"Authorization": f"Bearer {samples.token}"})
     with connected(streamable_http_client(f"{samples.url}/mcp", http_client=http)) as agent:
         assert_recall_chain(agent, "why was Kafka rejected?", "too heavy")
-        assert agent.call("search_sessions", query="queue") == samples.search("queue")
+        over_rest = samples.search("queue")
+        assert over_rest["hits"] and agent.call("search_sessions", query="queue") == over_rest
 
 
 def test_logging_in_needs_no_restart(ada):
@@ -77,7 +78,7 @@ def test_real_agents_messages_get_only_protocol_back(samples, agent):
     assert [answer["id"] for answer in answers[1:]] == [
         m["id"] for m in map(json.loads, messages.splitlines()) if "id" in m
     ]
-    assert answers[0]["error"]["code"] == -32700 and "hits" in answers[-1]["result"]["structuredContent"]
+    assert answers[0]["error"]["code"] == -32700 and answers[-1]["result"]["structuredContent"]["hits"]
 
 
 def test_the_handshake_imports_nothing_heavy():

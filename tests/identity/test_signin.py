@@ -76,6 +76,7 @@ def test_a_removed_member_is_out_at_once_and_stays_out(team, sign_in):
     admit_organisation(team)
     user = octocat(team.slug)
     visitor, _ = sign_in("github", user, join=team.slug)
+    assert visitor.signed_in_as == ("octo", team.slug)
     team.member("root", role="admin").browser.post("/admin/members", change="remove", username="octo")
     assert not visitor.signed_in_as and sign_in("github", user)[1].status_code == 403
 
@@ -140,10 +141,13 @@ def test_the_cookie_is_new_at_sign_in_and_dead_after_sign_out(server, ada):
     cookie = response.cookies["kapacitor_session"]
     assert cookie != planted and "HttpOnly" in response.headers["set-cookie"]
     assert ada.http.get("/api/me", headers={"Authorization": f"Bearer {cookie}"}).status_code == 401
+
+    def status_with_the_cookie():
+        return Visitor(server.url).http.get("/settings", headers={"Cookie": f"kapacitor_session={cookie}"}).status_code
+
+    assert status_with_the_cookie() == 200
     ada.browser.post("/signout")
-    assert (
-        Visitor(server.url).http.get("/settings", headers={"Cookie": f"kapacitor_session={cookie}"}).status_code == 303
-    )
+    assert status_with_the_cookie() == 303
 
 
 @pytest.mark.parametrize(
@@ -157,6 +161,7 @@ def test_no_open_redirect(ada, target):
 def test_an_invitation_dies_with_its_authors_role(server, team):
     leaving, staying = team.member("root", role="admin"), team.member("next", role="admin")
     invitation = re.search(r'class="secret">([^<]+)', leaving.browser.post("/admin/invitations", role="admin").text)[1]
+    assert Visitor(server.url).get(invitation).status_code == 200
     staying.api("PUT", "/members/root/role", {"role": "member"})
     assert Visitor(server.url).post(invitation, username="back").status_code == 410
 

@@ -130,7 +130,9 @@ def test_injected_text_is_never_the_users(samples, session):
 
 
 def test_a_subagent_does_not_inherit_its_parents_history(samples):
-    assert "charged twice" not in str(samples.events(CODEX, agent_id=CODEX_SUBAGENT))
+    subagents_events = samples.events(CODEX, agent_id=CODEX_SUBAGENT)
+    assert "charged twice" in str(samples.events(CODEX))
+    assert subagents_events and "charged twice" not in str(subagents_events)
 
 
 @pytest.mark.parametrize(

@@ -89,6 +89,7 @@ def test_bad_memories_get_a_clear_error(ada, headers, arguments, message):
 
 def test_a_secret_is_redacted(team, ada):
     remember(ada, "log in with DB_PASSWORD=hunter2hunter2")
+    assert recalled(ada) == ["log in with DB_PASSWORD=[REDACTED]"]
     assert "hunter2" not in team.everything_stored()
 
 

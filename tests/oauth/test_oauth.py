@@ -50,7 +50,9 @@ def redeem(person, code, **fields):
 
 
 def works(person, tokens):
-    return person.http.get("/api/me", headers={"Authorization": f"Bearer {tokens['access_token']}"}).status_code == 200
+    status = person.http.get("/api/me", headers={"Authorization": f"Bearer {tokens['access_token']}"}).status_code
+    assert status in (200, 401)
+    return status == 200
 
 
 @pytest.mark.parametrize(
@@ -85,7 +87,8 @@ def test_refresh_rotates_and_reuse_revokes_the_family(ada):
     second = token(ada, "refresh_token", refresh_token=first["refresh_token"])
     assert works(ada, second) and not works(ada, {"access_token": second["refresh_token"]})
     assert token(ada, "refresh_token", refresh_token=first["refresh_token"])["error"] == "invalid_grant"
-    assert not works(ada, second) and "error" in token(ada, "refresh_token", refresh_token=second["refresh_token"])
+    assert not works(ada, second)
+    assert token(ada, "refresh_token", refresh_token=second["refresh_token"])["error"] == "invalid_grant"
 
 
 def test_one_of_racing_device_polls_wins(ada):
@@ -154,7 +157,8 @@ def test_ten_processes_refresh_once_and_logout_revokes(server, team, ada):
     tokens = json.loads((ada.home / ".config/kapacitor/tokens.json").read_text())["default"]
     assert works(ada, tokens)
     ada.cli("logout", logged_in=False)
-    assert not works(ada, tokens) and "error" in token(ada, "refresh_token", refresh_token=tokens["refresh_token"])
+    assert not works(ada, tokens)
+    assert token(ada, "refresh_token", refresh_token=tokens["refresh_token"])["error"] == "invalid_grant"
 
 
 def test_profiles_keep_two_servers_apart(ada, bob):
@@ -168,7 +172,7 @@ def test_profiles_keep_two_servers_apart(ada, bob):
     run("use", "default")
     assert f"* default  {ada.url}" in run("profile")
     run("config", "set", "server_url", second_url)
-    run("whoami", expect=2)
+    assert "Not logged in" in ada.cli("whoami", logged_in=False, expect=2).stderr
 
 
 @pytest.mark.parametrize(

@@ -82,7 +82,7 @@ def test_export_holds_all_of_ones_own_and_nothing_of_a_teammates(ada, bob):
 
 def test_a_backup_restores_into_an_empty_database_with_the_same_answers(stores, tmp_path):
     def answers(person):
-        queries = ("why not a Redis lock?", '"idempotency key"', "kafak", "retr*", "pangolin")
+        queries = ("why not a Redis lock?", '"outbox queue"', "kafak", "retr*", "pangolin")
         return [person.search(query, include="tool_output") for query in queries], person.get("/memories")
 
     file = tmp_path / "backup.zip"
@@ -93,6 +93,11 @@ def test_a_backup_restores_into_an_empty_database_with_the_same_answers(stores, 
         people[1].upload("a pangolin\twith \\N tabs\r\n\\.\nand 日本語")
         people[1].tool("memory_memorize", content="kept")
         expected = list(map(answers, people))
+        (first_searches, _), (second_searches, memories) = expected
+        assert all(
+            first["hits"] or second["hits"] for first, second in zip(first_searches, second_searches, strict=True)
+        )
+        assert memories["total"] == 1
         assert source.command("backup", file).returncode == 0 and file.stat().st_mode & 0o777 == 0o600
         assert "only into an empty database" in source.command("restore", file).stderr
     target = Server(tmp_path, database_url=stores.as_superuser(stores.new_database()), redis_url=stores.redis_url)
@@ -103,7 +108,7 @@ def test_a_backup_restores_into_an_empty_database_with_the_same_answers(stores, 
     assert "Restored 2 tenants" in target.command("restore", file).stderr
     with target:
         restored = [Person(target.url, person.token, "ada", person.home) for person in people]
-        assert list(map(answers, restored)) == expected and expected[0][0][0]["hits"]
+        assert list(map(answers, restored)) == expected
         assert restored[1].upload("a heron") in restored[1].found("heron")
     with psycopg.connect(target.settings["database_url"]) as connection:
         assert not connection.execute("SELECT FROM pg_class WHERE relrowsecurity <> relforcerowsecurity").rowcount
@@ -119,6 +124,7 @@ def test_reindex_rebuilds_what_another_tokeniser_wrote(server, team, ada):
     assert not ada.found("heron")
     assert "reindexed 1 session" in server.command("reindex", team.slug).stderr
     assert team.sql(index) == expected and ada.get("/memories", q="heron")["total"] == 1
+    assert ada.found("heron") == [session]
 
 
 def test_redact_removes_a_leaked_value_from_every_copy(server, team, ada):
@@ -153,7 +159,8 @@ def test_redact_applies_todays_patterns(server, team, ada):
     session, token = ada.upload("my token", "noted"), "ghp_" + uuid.uuid4().hex
     team.sql("UPDATE events SET text = text || ' ' || %s", [token])
     assert session in server.command("redact", team.slug).stdout and token not in team.everything_stored()
-    assert server.command("redact", team.slug).stdout == ""
+    again = server.command("redact", team.slug)
+    assert (again.returncode, again.stdout) == (0, "")
 
 
 def test_an_upload_only_token_never_claims_to_have_erased(team, ada):

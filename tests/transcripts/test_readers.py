@@ -40,7 +40,10 @@ def said(records, provider="claude"):
 def test_any_split_into_batches_gives_the_same_events(provider, path, data):
     lines = path.read_bytes().splitlines()
     cuts = data.draw(st.lists(st.integers(0, len(lines)), max_size=12))
-    assert read(lines, provider, cuts) == read(lines, provider)
+    whole = read(lines, provider)
+    streams, _, _ = whole
+    assert any(items for (_, part), items in streams.items() if part == "events")
+    assert read(lines, provider, cuts) == whole
 
 
 JUNK = st.recursive(

@@ -141,13 +141,15 @@ def test_filters(ada, bob):
     bob.api("PUT", f"/sessions/{bob.upload('just for ada')}/shares/users/ada")
 
     def titles(**query):
-        return set(re.findall(r'class="title">([^<]+)', ada.browser.get("/", **query).text))
+        page = ada.browser.get("/", **query).raise_for_status()
+        return set(re.findall(r'class="title">([^<]+)', page.text))
 
     assert titles(whose="mine") == titles(repo="acme/blog") == {"Mine alone"}
     assert titles(whose="shared") == {"Just for ada"} < titles(author="bob")
     assert titles(since="2026-03-01", until="2026-03-01") == titles() and len(titles()) == 3
     assert titles(provider="codex") == titles(since="2026-03-02") == set()
-    assert "acme/blog" not in bob.browser.get("/").text
+    bobs_page = bob.browser.get("/").text
+    assert "acme/shop" in bobs_page and "acme/blog" not in bobs_page
 
 
 def test_settings_create_and_revoke_a_token(ada):
