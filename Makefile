@@ -2,7 +2,7 @@ UV := scripts/uv
 BIN := .venv/bin
 AGENTS ?= .tools/agents
 
-.PHONY: run demo install test test-agents lint format generate bench faults environment
+.PHONY: run demo install test test-release test-agents lint format generate bench faults environment
 
 run: ## Start the server. ARGS="--port 5200" passes options on.
 	@$(UV) sync --quiet --locked --inexact --no-dev --extra server $(if $(KAPACITOR_SEMANTIC),--extra semantic)
@@ -16,6 +16,9 @@ install: ## Put `kapacitor` on the PATH.
 
 test: environment ## ARGS=--containers uses Docker in place of the downloaded PostgreSQL and Valkey.
 	$(BIN)/pytest -n 2 $(ARGS)
+
+test-release: environment ## Checks the working tree against each release, which it builds from git history.
+	$(BIN)/pytest -n 2 --dist loadfile tests/release/check_*.py $(ARGS)
 
 test-agents: environment ## Real agents and Kurrent's client, offline. Needs Linux, root, npm, jq and ip.
 	npm install --silent --prefix $(AGENTS) @anthropic-ai/claude-code @openai/codex @google/gemini-cli opencode-ai
