@@ -10,8 +10,8 @@ from tests.release.answers import about_session, visible_session_ids
 from tests.release.installations import Installation, Machine, add_tenant_with_member
 from tests.release.losses import assert_nothing_lost
 
-# Several cuts, so that some fall between a tool's call and its result, or inside a reply.
-PERCENTAGES = (30, 55, 80)
+# Between them, these cuts fall where a reader waits for a tool's result, or relies on its notes or the ids it has seen.
+PERCENTAGES = (35, 55, 90)
 
 
 def cut_samples(home, percentage):
