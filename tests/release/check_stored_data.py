@@ -1,5 +1,6 @@
 """A data directory and a backup that a release made open whole."""
 
+import html
 import json
 from dataclasses import dataclass
 from pathlib import Path
@@ -176,6 +177,13 @@ def test_the_answers_are_the_releases(left, answers, topic):
 
 def test_a_written_summary_is_kept_word_for_word(data):
     assert data.ada.get(f"/sessions/{data.sessions['summarised']}/summary")["summary_text"] == WRITTEN_SUMMARY
+
+
+def test_the_dashboard_shows_every_session(data):
+    for session in data.ada.get("/export/sessions"):
+        page = data.ada.browser.get(f"/sessions/{session['session_id']}")
+        assert page.status_code == 200
+        assert session["title"] in html.unescape(page.text)
 
 
 def test_the_stored_vectors_find_a_paraphrase(data):
