@@ -23,10 +23,10 @@ def sanitise(text: str) -> str:
     # Redact past the limit, or the cut could leave the first half of a secret unrecognised.
     window = 2 * MAX_EVENT_BYTES
     text = storable(text)
-    if "\x1b" in text:  # colour codes would hide a secret from the patterns
+    if "\x1b" in text:  # Colour codes would hide a secret from the patterns.
         text = _TERMINAL_CODE.sub("", text)
     kept = redact(text[:window])
-    if len(text) * 4 <= MAX_EVENT_BYTES:
+    if len(text) * 4 <= MAX_EVENT_BYTES:  # A character takes four bytes at most, so there is no need to encode.
         return kept
     encoded = kept.encode()
     if len(encoded) <= MAX_EVENT_BYTES and len(text) <= window:
@@ -36,11 +36,14 @@ def sanitise(text: str) -> str:
 
 def label(text: str | None, limit: int = 200) -> str | None:
     """A sanitised one-line value, such as a title, a branch or a model name."""
-    return one_line(sanitise(text), limit) or None if text else None
+    if not text:
+        return None
+    return one_line(sanitise(text), limit) or None
 
 
 def one_line(text: str, limit: int) -> str:
-    return shorten(" ".join(text[: limit * 8].split()), limit)
+    words = text[: limit * 8].split()  # Only the start can show, and the text may be huge.
+    return shorten(" ".join(words), limit)
 
 
 def shorten(text: str, limit: int) -> str:
@@ -49,4 +52,6 @@ def shorten(text: str, limit: int) -> str:
         return text
     head = text[: limit - 1]
     space = head.rfind(" ", int(limit * 0.7))
-    return (head[:space] if space > 0 else head).rstrip(" \n,;:") + "…"
+    if space > 0:
+        head = head[:space]
+    return head.rstrip(" \n,;:") + "…"

@@ -17,27 +17,37 @@ _MODEL_FILES = ("onnx/model_quantized.onnx", "onnx/model.onnx")
 
 
 def pieces_to_embed(kind: str, text: str, before: str) -> list[str]:
-    """Real conversation only, in pieces that end at paragraphs where they can. The first starts with what it answers."""
-    if len(text) < _SHORTEST.get(kind, len(text) + 1):
+    """Splits what a person or an agent said into pieces. Other kinds of event, and short remarks, give none.
+
+    The first piece starts with `before`, the text that this one answers.
+    """
+    if kind not in _SHORTEST:
         return []
     pieces: list[str] = []
     while len(text) >= _SHORTEST[kind] and len(pieces) < MAX_PIECES:
-        end = (
-            len(text)
-            if len(text) <= PIECE_CHARS
-            else text.rfind("\n", PIECE_CHARS // 2, PIECE_CHARS) + 1 or PIECE_CHARS
-        )
-        pieces.append(text[:end] if pieces else f"{before}\n{text[:end]}")
+        end = _end_of_piece(text)
+        pieces.append(text[:end])
         text = text[end:]
+    if pieces:
+        pieces[0] = f"{before}\n{pieces[0]}"
     return pieces
 
 
+def _end_of_piece(text: str) -> int:
+    """A piece ends at a line break if its second half has one."""
+    if len(text) <= PIECE_CHARS:
+        return len(text)
+    line_break = text.rfind("\n", PIECE_CHARS // 2, PIECE_CHARS)
+    return line_break + 1 if line_break >= 0 else PIECE_CHARS
+
+
 def _model_file(model: str, cache_dir: Path, *names: str) -> str:
-    """From a folder, else from the cache, else from Hugging Face."""
+    """The path of the first of `names` that the model has: in its folder, in the cache, or from Hugging Face."""
     from huggingface_hub import hf_hub_download
 
     if os.path.isdir(model):
-        return next((path for name in names if os.path.exists(path := os.path.join(model, name))), names[0])
+        paths = [os.path.join(model, name) for name in names]
+        return next(filter(os.path.exists, paths), names[0])
     failure = None
     for only_cached in (True, False):
         for name in names:
@@ -54,7 +64,8 @@ class Embedder:
         from tokenizers import Tokenizer, Truncation
 
         tokenizer = Tokenizer.from_file(_model_file(model, cache_dir, "tokenizer.json"))
-        tokenizer.truncation, tokenizer.padding = Truncation(max_length=MAX_TOKENS), None
+        tokenizer.truncation = Truncation(max_length=MAX_TOKENS)
+        tokenizer.padding = None
         self._tokenizer = tokenizer.compile()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # the other cores are for requests
@@ -64,8 +75,10 @@ class Embedder:
         """One text at a time: padding a batch is no faster on a CPU, and changes a quantised model's output."""
         ids = np.array([self._tokenizer.encode(text).ids], np.int64)
         inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
-        states = self._session.run(None, {given.name: inputs[given.name] for given in self._session.get_inputs()})[0]
-        vector: NDArray[np.float32] = states[0].mean(0)
+        accepted = {wanted.name: inputs[wanted.name] for wanted in self._session.get_inputs()}
+        hidden_states, *_ = self._session.run(None, accepted)
+        (token_vectors,) = hidden_states  # The batch holds one text.
+        vector: NDArray[np.float32] = token_vectors.mean(axis=0)
         return vector / np.float32(np.linalg.norm(vector))
 
 

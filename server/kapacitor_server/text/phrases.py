@@ -1,4 +1,8 @@
-"""Words in their order, for phrases: unstemmed, with stop words, and with case, accents and punctuation ignored."""
+"""Finds phrases: words in their order, unstemmed, with stop words, and with case, accents and punctuation ignored.
+
+The index keeps a hash of every three consecutive words, which rules most passages out without reading them.
+`holds_phrase` then checks the text of those that remain.
+"""
 
 import functools
 import re
@@ -10,17 +14,29 @@ from numpy.typing import NDArray
 from kapacitor_server.text.tokens import CJK, LETTER, chunks, fold, is_cjk, words_of_chunk
 
 _WORD = re.compile(rf"[{CJK}]|(?:(?!_){LETTER})+")
+_LETTER_OR_DIGIT = rf"[^\W_{CJK}]"
+_BETWEEN_WORDS = r"[\W_]*+"
+_ASCII_WORDS = bytes(ord(chr(b).lower()) if b < 128 and chr(b).isalnum() else ord(" ") for b in range(256))
+"""A translation table that puts ASCII letters in lower case, keeps digits and blanks the rest."""
+
 _MIX = np.uint32(0x9E3779B1)
-_ASCII_WORDS = bytes(ord(chr(b).lower()) if b < 128 and chr(b).isalnum() else 32 for b in range(256))
+"""The multiplier of Fibonacci hashing, which spreads a number's bits over the high bits of the product."""
+_PAIR_BYTES = 2
+_TRIPLE_BYTES = 3
+_NOT_A_TRIPLE = np.uint32(1 << 24)
 
 
 def spelled_words(text: str) -> list[str]:
+    """The words of `text` with their case kept. Each CJK character counts as a word."""
     return _WORD.findall(fold(text))
 
 
 def phrase_words(text: str) -> list[bytes]:
+    """The same words as `spelled_words`, in lower case and encoded."""
+    # ASCII can be split much faster, so mixed text is taken line by line.
+    lines = [text] if text.isascii() else text.splitlines()
     words = []
-    for line in [text] if text.isascii() else text.splitlines():
+    for line in lines:
         if line.isascii():
             words += line.encode().translate(_ASCII_WORDS).split()
         else:
@@ -29,41 +45,71 @@ def phrase_words(text: str) -> list[bytes]:
 
 
 def _triples(words: list[bytes]) -> NDArray[np.uint32]:
-    """For each word but the last, three bytes: two from it and the next word, and one from the word after those."""
+    """A three-byte hash for each word but the last.
+
+    The low two bytes come from the word and the next one, so that a phrase of two words can be looked up as well.
+    The high byte comes from the word after those, and is 0 where there is none.
+    """
     hashes = np.array([*map(crc32, words), 0], np.uint32)
-    pairs = (hashes[:-2] * _MIX + hashes[1:-1]) * _MIX >> 16
-    return np.asarray(pairs | (hashes[2:] & 0xFF) << 16, np.uint32)
+    first = hashes[:-2]
+    second = hashes[1:-1]
+    third = hashes[2:]
+    low_bytes = ((first * _MIX + second) * _MIX) >> 16
+    high_byte = (third & 0xFF) << 16
+    return np.asarray(low_bytes | high_byte, np.uint32)
 
 
 def _packed(triples: NDArray[np.uint32]) -> bytes:
-    return triples.astype("<u4").view(np.uint8).reshape(-1, 4)[:, :3].tobytes()
+    """Three bytes for each hash, low byte first."""
+    four_bytes_each = triples.astype("<u4").view(np.uint8).reshape(-1, 4)
+    return four_bytes_each[:, :_TRIPLE_BYTES].tobytes()
 
 
 def triple_hashes(words: list[bytes]) -> bytes:
-    """A passage whose hashes lack one of a phrase's probes cannot hold that phrase."""
+    """A passage's distinct hashes, as the index stores them."""
     triples = np.sort(_triples(words))
-    return _packed(triples[np.diff(triples, prepend=np.uint32(1 << 24)) != 0])
+    differs_from_previous = np.diff(triples, prepend=_NOT_A_TRIPLE) != 0
+    return _packed(triples[differs_from_previous])
 
 
 def phrase_probes(words: list[bytes]) -> tuple[bytes, bytes]:
-    """The hashes of its first and last three words, or of its only two."""
+    """Two byte strings that occur in the `triple_hashes` of every passage that holds this phrase.
+
+    They are the hashes of its first three words and its last three, or twice the hash of its only two.
+    """
     packed = _packed(_triples(words))
-    return (packed[:3], packed[-6:-3]) if len(words) > 2 else (packed[:2], packed[:2])
+    if len(words) <= 2:
+        pair = packed[:_PAIR_BYTES]
+        return pair, pair
+    # The final hash covers only two words, and in a passage some third word may follow them.
+    whole_triples = packed[:-_TRIPLE_BYTES]
+    return whole_triples[:_TRIPLE_BYTES], whole_triples[-_TRIPLE_BYTES:]
 
 
 @functools.lru_cache(maxsize=64)
 def _pattern(words: tuple[bytes, ...]) -> re.Pattern[str]:
-    """Matches folded, lower-case text. It starts with a literal, which makes searching for it quick."""
-    letter, pieces = rf"[^\W_{CJK}]", []
-    for place, word in enumerate(word.decode() for word in words):
-        starts, ends = ("", "") if is_cjk(word) else (f"(?<!{letter}{re.escape(word)})", f"(?!{letter})")
-        pieces.append(r"[\W_]*+" * bool(place) + re.escape(word) + starts + ends)
-    return re.compile("".join(pieces))
+    """Matches the phrase in folded, lower-case text."""
+    return re.compile(_BETWEEN_WORDS.join(_whole_word_pattern(word.decode()) for word in words))
+
+
+def _whole_word_pattern(word: str) -> str:
+    literal = re.escape(word)
+    if is_cjk(word):
+        return literal
+    # Both checks come after the word, as a pattern that opens with a literal is much faster to search for.
+    no_letter_before = f"(?<!{_LETTER_OR_DIGIT}{literal})"
+    no_letter_after = f"(?!{_LETTER_OR_DIGIT})"
+    return literal + no_letter_before + no_letter_after
 
 
 def holds_phrase(text: str, words: list[bytes]) -> bool:
-    find = _pattern(tuple(words)).search
-    if find(text.lower()) or (not text.isascii() and find(fold(text).lower())):
+    pattern = _pattern(tuple(words))
+    if pattern.search(text.lower()):
         return True
-    # One word may also be a part of a name.
-    return len(words) == 1 and any(words[0].decode() in words_of_chunk(chunk) for chunk in set(chunks(text)))
+    if not text.isascii() and pattern.search(fold(text).lower()):
+        return True
+    if len(words) != 1:
+        return False
+    # A phrase of one word also matches a part of a name: "url" is in `parseURL`.
+    word = words[0].decode()
+    return any(word in words_of_chunk(chunk) for chunk in set(chunks(text)))

@@ -4,7 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import compress
-from operator import not_
+from operator import attrgetter, not_
+
+from msgspec import Struct
 
 from kapacitor_server.text.clean import one_line
 from kapacitor_server.text.phrases import spelled_words
@@ -12,98 +14,176 @@ from kapacitor_server.text.tokens import SEPARATORS, is_cjk, terms_of_chunk
 
 SNIPPET_BYTES = 260
 _MAX_OCCURRENCES = 40
+_MAX_MARK_BYTES = 120
+_PHRASE_WEIGHT = 1000
+"""Far more than any term weighs, so that a snippet shows the phrase if the text has it."""
 _BOLD = re.compile(r"\*\*([^*\n]{1,300})\*\*")
 
-Span = tuple[int, int, frozenset[str]]
+
+class Span(Struct):
+    """A match: its byte offsets in the UTF-8 text, and the query's terms that it holds."""
+
+    start: int
+    end: int
+    terms: frozenset[str]
+
+
+_by_position = attrgetter("start", "end")
 
 
 def snippet(text: str, weights: Mapping[str, float], phrases: Sequence[str] = (), width: int = SNIPPET_BYTES) -> str:
-    """`weights` holds the terms to mark. A phrase, or else the most weight in distinct terms, picks the window."""
-    # The text's own asterisks must not read as our marks.
-    data = (_BOLD.sub(lambda bold: bold[1], text).replace("**", "∗∗") if "**" in text else text).encode()
-    spans = _matches(data, frozenset(weights))
+    """About `width` bytes of `text`, around a phrase or else around the weightiest group of distinct terms.
+
+    `weights` holds the terms to mark. With `{"queue": 1}`, "We chose queues." gives "We chose **queues**."
+    """
+    data = _without_bold(text).encode()
+    spans = _term_spans(data, frozenset(weights))
     for phrase in phrases:
-        words = [re.escape(word.encode().lower()) for word in spelled_words(phrase)]
-        if found := re.search(
-            words[0] + rb"(?<![a-z0-9]%s)" % words[0] + rb"[\W_]{0,20}".join([b"", *words[1:]]), data.lower()
-        ):
-            others = [span for span in spans if span[1] <= found.start() or span[0] >= found.end()]
-            spans = sorted([*others, (*found.span(), frozenset([phrase]))], key=lambda span: span[:2])
-            weights = {**weights, phrase: 1000}
+        if found := _phrase_span(data, phrase):
+            # The phrase is marked as a whole, in place of the terms inside it.
+            outside = [span for span in spans if span.end <= found.start or span.start >= found.end]
+            spans = sorted([*outside, found], key=_by_position)
+            weights = {**weights, phrase: _PHRASE_WEIGHT}
     if not spans:
         return one_line(data[: width * 8].decode(errors="ignore"), width)
-    first, last = _best_window(spans, weights, width * 3 // 4)
-    slack = max(width - (last - first), 0)
-    start = max(0, min(first - slack // 3, len(data) - width))
-    end = min(len(data), max(last, start + width))
-    if start and (space := data.find(b" ", start, first)) >= 0:
-        start = space + 1
-    if end < len(data) and (space := data.rfind(b" ", last, end)) >= 0:
-        end = space
-    pieces: list[bytes] = []
-    position = start
-    for left, right, _ in spans:
-        if left >= start and position < right <= end:
-            if left <= position and pieces:  # overlapping pairs of CJK characters
-                pieces[-1] = data[position:right] + b"**"
-            else:
-                pieces += [data[position:left], b"**", data[left:right], b"**"]
-            position = right
-    body = " ".join(b"".join([*pieces, data[position:end]]).decode(errors="ignore").split())
-    return "…" * (start > 0) + body + "…" * (end < len(data))
+
+    # The matches get three quarters of the width, and the rest is for the words around them.
+    matches_start, matches_end = _best_window(spans, weights, width * 3 // 4)
+    start, end = _with_context(data, matches_start, matches_end, width)
+    opening = "…" if start > 0 else ""
+    closing = "…" if end < len(data) else ""
+    return opening + _marked(data, spans, start, end) + closing
 
 
 def shorten_marked(marked: str, limit: int) -> str:
     """A shorter snippet that still shows its first match."""
     start = max(marked.find("**") - limit // 4, 0)
     kept = marked[start : start + limit].rstrip("*")
-    return "…" * bool(start) + kept + "**" * (kept.count("**") % 2) + "…"
+    ends_inside_match = kept.count("**") % 2 == 1
+    if ends_inside_match:
+        kept += "**"
+    opening = "…" if start > 0 else ""
+    return f"{opening}{kept}…"
 
 
 def marked_parts(marked: str) -> list[tuple[str, bool]]:
     """A snippet as pieces of text, each with whether it is a match."""
-    return [(part, bool(number % 2)) for number, part in enumerate(_BOLD.split(marked)) if part]
+    parts = _BOLD.split(marked)  # Plain text and matches alternate, starting with plain text.
+    return [(part, number % 2 == 1) for number, part in enumerate(parts) if part]
 
 
-def _matches(data: bytes, terms: frozenset[str]) -> list[Span]:
+def _without_bold(text: str) -> str:
+    """Removes the text's own `**`, which would read as our marks. An unpaired one becomes a lookalike."""
+    if "**" not in text:
+        return text
+    return _BOLD.sub(lambda bold: bold[1], text).replace("**", "∗∗")
+
+
+def _phrase_span(data: bytes, phrase: str) -> Span | None:
+    """The first place where the phrase's words follow each other, with only spaces and punctuation between."""
+    first, *rest = [re.escape(word.encode().lower()) for word in spelled_words(phrase)]
+    # The check that a word starts here comes after the word, as a pattern that opens with a literal is faster.
+    pattern = first + rb"(?<![a-z0-9]%s)" % first
+    for word in rest:
+        pattern += rb"[\W_]{0,20}" + word
+    found = re.search(pattern, data.lower())
+    return Span(found.start(), found.end(), frozenset([phrase])) if found else None
+
+
+def _term_spans(data: bytes, terms: frozenset[str]) -> list[Span]:
+    """Where the terms occur, in order. A term that ends in `*` is a prefix."""
+    # With a space on each side of every chunk, a plain search finds whole chunks. The offset of the space before a
+    # chunk in `blanked` is the offset of that chunk in `data`.
     blanked = b" " + data.translate(SEPARATORS) + b" "
-    spans: list[Span] = []
+    distinct = set(blanked.split())
     prefixes = [term for term in terms if term.endswith("*")]
-    distinct: Iterable[bytes] = set(blanked.split())
-    if not prefixes:  # the same test as below, but without a Python step for each chunk
-        distinct = compress(distinct, map(not_, map(terms.isdisjoint, map(terms_of_chunk, distinct))))
-    for chunk in distinct:
+    candidates = distinct if prefixes else _chunks_holding(terms, distinct)
+    spans: list[Span] = []
+    for chunk in candidates:
         held = terms_of_chunk(chunk)
         if prefixes:
             held += tuple(prefix for prefix in prefixes if any(term.startswith(prefix[:-1]) for term in held))
         if terms.isdisjoint(held):
             continue
         marks = _marks_in_chunk(chunk, terms.intersection(held))
-        at = -1
+        offset = -1
         for _ in range(_MAX_OCCURRENCES):
-            if (at := blanked.find(b" " + chunk + b" ", at + 1)) < 0:
+            offset = blanked.find(b" " + chunk + b" ", offset + 1)
+            if offset < 0:
                 break
-            spans += [(at + left, at + right, found) for left, right, found in marks]
-    return sorted(spans, key=lambda span: span[:2])
+            spans += [Span(offset + mark.start, offset + mark.end, mark.terms) for mark in marks]
+    return sorted(spans, key=_by_position)
+
+
+def _chunks_holding(terms: frozenset[str], chunks: set[bytes]) -> Iterable[bytes]:
+    """Most chunks hold no term. Chained built-ins discard them without running a line of Python for each."""
+    terms_of_each = map(terms_of_chunk, chunks)
+    holds_none = map(terms.isdisjoint, terms_of_each)
+    return compress(chunks, map(not_, holds_none))
 
 
 def _marks_in_chunk(chunk: bytes, found: frozenset[str]) -> list[Span]:
+    """What to mark in a chunk that holds the terms `found`, with offsets from the chunk's start."""
     if not chunk.isascii() and any(map(is_cjk, found)):
-        places = ((term, re.escape(term.rstrip("*").encode())) for term in found)
-        return [(*m.span(), frozenset([term])) for term, pattern in places for m in re.finditer(pattern, chunk)]
-    left = len(chunk) - len(chunk.lstrip(b".-+#"))
-    return [(left, min(len(chunk.rstrip(b".-")), left + 120), found)]
+        # CJK has no spaces, so a chunk may be a whole sentence. Only the terms themselves are marked.
+        marks = []
+        for term in found:
+            pattern = re.escape(term.rstrip("*").encode())
+            marks += [Span(match.start(), match.end(), frozenset([term])) for match in re.finditer(pattern, chunk)]
+        return marks
+    # Any other chunk is marked whole, without the punctuation at its ends.
+    start = len(chunk) - len(chunk.lstrip(b".-+#"))
+    end = len(chunk.rstrip(b".-"))
+    return [Span(start, min(end, start + _MAX_MARK_BYTES), found)]
 
 
 def _best_window(spans: list[Span], weights: Mapping[str, float], width: int) -> tuple[int, int]:
-    best, best_score, oldest = spans[0][:2], -1.0, 0
+    """The start and end of the first run of spans, within `width` bytes, whose distinct terms weigh most."""
+    best = (spans[0].start, spans[0].end)
+    best_score = -1.0
+    oldest = 0
     inside: Counter[str] = Counter()
-    for newest, (_, right, found) in enumerate(spans):
-        inside.update(found)
-        while oldest < newest and right - spans[oldest][0] > width:
-            inside.subtract(spans[oldest][2])
+    for newest, span in enumerate(spans):
+        inside.update(span.terms)
+        while oldest < newest and span.end - spans[oldest].start > width:
+            inside.subtract(spans[oldest].terms)
             oldest += 1
+        # The terms are sorted so that the same ones always add up to exactly the same float.
         score = sum(weights[term] for term, count in sorted(inside.items()) if count)
         if score > best_score:
-            best, best_score = (spans[oldest][0], right), score
+            best = (spans[oldest].start, span.end)
+            best_score = score
     return best
+
+
+def _with_context(data: bytes, matches_start: int, matches_end: int, width: int) -> tuple[int, int]:
+    """Widens the matches to `width` bytes, with a third of the spare room before them, and cuts between words."""
+    spare = max(width - (matches_end - matches_start), 0)
+    latest_start = len(data) - width
+    start = max(0, min(matches_start - spare // 3, latest_start))
+    end = min(len(data), max(matches_end, start + width))
+    first_space = data.find(b" ", start, matches_start)
+    if start > 0 and first_space >= 0:
+        start = first_space + 1
+    last_space = data.rfind(b" ", matches_end, end)
+    if end < len(data) and last_space >= 0:
+        end = last_space
+    return start, end
+
+
+def _marked(data: bytes, spans: list[Span], start: int, end: int) -> str:
+    """`data[start:end]` on one line, with `**` around each span that lies wholly inside it."""
+    pieces: list[bytes] = []
+    position = start
+    for span in spans:
+        if span.start < start or span.end > end or span.end <= position:
+            continue
+        if pieces and span.start <= position:
+            # Pairs of CJK characters overlap, so this span moves the previous one's closing mark.
+            pieces[-1] = data[position : span.end] + b"**"
+        else:
+            pieces += [data[position : span.start], b"**", data[span.start : span.end], b"**"]
+        position = span.end
+    pieces.append(data[position:end])
+    text = b"".join(pieces).decode(errors="ignore")
+    return " ".join(text.split())

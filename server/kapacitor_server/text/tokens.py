@@ -1,4 +1,8 @@
-"""Turns text into search terms: stems of words, and of the parts of names in code."""
+"""Turns text into search terms: stems of words, and of the parts of names in code.
+
+Text is split into chunks, a chunk into words, and each word is stemmed into a term. For example, "retryQueues()" has
+the chunk `retryQueues`, the words retry, queues and retryqueues, and the terms `retri`, `queue` and `retryqueu`.
+"""
 
 import functools
 import re
@@ -56,11 +60,19 @@ def fold(text: str) -> str:
     """Without accents or compatibility forms. Case is kept, as it marks the parts of a name."""
     if text.isascii():
         return text
-    return _NOT_ASCII.sub(lambda run: (_fold_short_run if len(run[0]) < 8 else _fold_run)(run[0]), text)
+    return _NOT_ASCII.sub(_fold_match, text)
+
+
+def _fold_match(match: re.Match[str]) -> str:
+    run = match[0]
+    # Short runs, such as one accented letter, recur often enough to be worth caching.
+    return _fold_short_run(run) if len(run) < 8 else _fold_run(run)
 
 
 def _fold_run(run: str) -> str:
-    return unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFKD", run))).translate(_UNACCENTED)
+    decomposed = unicodedata.normalize("NFKD", run)
+    without_accents = _ACCENT.sub("", decomposed)
+    return unicodedata.normalize("NFC", without_accents).translate(_UNACCENTED)
 
 
 _fold_short_run = functools.lru_cache(maxsize=4096)(_fold_run)
@@ -79,10 +91,15 @@ def words_of_chunk(chunk: bytes, *, for_query: bool = False) -> list[str]:
         words = []
         text = fold(chunk.decode())
         if "+" in text or "#" in text:
-            text = _LANGUAGE.sub(lambda name: name[0].replace("++", "pp ").replace("#", "sharp").lower(), text)
+            text = _LANGUAGE.sub(_spell_language, text)
         for run in _RUN.finditer(text):
             words += _cjk_grams(run[0], for_query) if run["cjk"] else _compound_words(run[0])
     return [word[:MAX_TERM_LENGTH] for word in words if word and word not in STOP_WORDS]
+
+
+def _spell_language(name: re.Match[str]) -> str:
+    """C++ becomes cpp and C# becomes csharp, because the signs would be dropped as punctuation."""
+    return name[0].replace("++", "pp ").replace("#", "sharp").lower()
 
 
 def _cjk_grams(run: str, for_query: bool) -> list[str]:
@@ -92,18 +109,25 @@ def _cjk_grams(run: str, for_query: bool) -> list[str]:
 
 
 def _compound_words(compound: str) -> list[str]:
-    """Also the joined forms, so that `token.py` outranks a text with "token" and "py" apart."""
-    words, names = [], []
-    for dotted in compound.split("."):
-        pieces = dotted.split("-")
+    """The words of a name with dots or dashes, and its joined forms too.
+
+    The joined forms let `token.py` outrank a text that has "token" and "py" apart.
+    """
+    words = []
+    names = []
+    for between_dots in compound.split("."):
+        pieces = between_dots.split("-")
         for piece in pieces:
             words += _name_words(piece)
-        names.append(dotted.replace("-", "").replace("_", "").lower())
-        if len(pieces) > 1 and len(dotted) <= 32:
-            words.append(names[-1])
+        joined = between_dots.replace("-", "").replace("_", "").lower()
+        names.append(joined)
+        if len(pieces) > 1 and len(between_dots) <= 32:
+            words.append(joined)
     if len(names) > 1 and _EXTENSION.fullmatch(names[-1]):
+        # A version is kept whole, as in 1.2.3. A file keeps its last name and its extension.
         is_version = names[-1].isdigit()
-        words.append(".".join(names if is_version else names[-2:]))
+        kept = names if is_version else names[-2:]
+        words.append(".".join(kept))
     return words
 
 
@@ -111,7 +135,7 @@ def _name_words(name: str) -> list[str]:
     lower = name.lower()
     if _HEX_ID.fullmatch(lower):
         return [lower[:HEX_ID_LENGTH]]
-    if len(name) > 2 * MAX_TERM_LENGTH:  # encoded data, whose parts are noise
+    if len(name) > 2 * MAX_TERM_LENGTH:  # A name this long is encoded data, whose parts are noise.
         return [lower]
     parts = [part.lower() for part in _NAME_BOUNDARY.split(name) if part]
     return [*parts, "".join(parts)] if len(parts) > 1 else parts
@@ -123,6 +147,7 @@ def is_cjk(term: str) -> bool:
 
 
 def term_of(word: str) -> str:
+    """A word's stem. File names and versions are not stemmed."""
     return word if "." in word else stem(word)
 
 
