@@ -24,9 +24,13 @@ READERS: dict[str, type[Reader]] = {
 def read_batch(
     provider: str, session_id: str, agent_id: str, state: bytes | None, root: str | None, lines: list[bytes]
 ) -> bytes:
-    """Encoded, because msgpack crosses between processes several times faster than pickle."""
+    """Reads `lines` into a `Batch`, and returns it encoded for `decode_batch`.
+
+    This may run in another process, and msgpack crosses between processes several times faster than pickle.
+    """
     previous = msgspec.msgpack.decode(state, type=ReaderState) if state else None
-    return msgspec.msgpack.encode(READERS[provider](session_id, agent_id, previous, root).read(lines))
+    reader = READERS[provider](session_id, agent_id, previous, root)
+    return msgspec.msgpack.encode(reader.read(lines))
 
 
 decode_batch = msgspec.msgpack.Decoder(Batch).decode

@@ -12,6 +12,7 @@ from kapacitor_server.transcripts.records import (
     as_records,
     as_text,
     as_time,
+    content_blocks,
     content_text,
 )
 from kapacitor_server.transcripts.tags import inside, without
@@ -32,7 +33,9 @@ _INJECTED_TAGS = (
 _NOT_SPEECH = ("<local-command-", "Caveat: The messages below were generated")
 _NOTICES = ("[Request interrupted by user", "Operation stopped by hook:", "Stop hook feedback:")
 _COMPACTION_OPENING = "This session is being continued from a previous conversation"
+_COMPACTION_CLOSINGS = ("If you need specific details from before compaction", "Please continue the conversation from")
 _PLAN_OPENING = "Implement the following plan:"
+_PLAN_CLOSING = "If you need specific details from"
 _FEEDBACK_OPENING = "To tell you how to proceed, the user said:"
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _MAX_AWAITED_TITLES = 200
@@ -47,8 +50,9 @@ class ClaudeReader(Reader):
         uuid = as_text(record.get("uuid"))
         if not self.first_time(uuid):
             return
-        if self.notes.get("titles") and uuid in self.notes["titles"]:
-            self.name_session(self.notes["titles"].pop(uuid))
+        awaited_titles = self.notes.get("titles")
+        if awaited_titles and uuid in awaited_titles:
+            self.name_session(awaited_titles.pop(uuid))
         self.locate(as_text(record.get("cwd")), as_text(record.get("gitBranch")))
         if not self.facts.slug:
             self.facts.slug = label(as_text(record.get("slug")))
@@ -63,12 +67,7 @@ class ClaudeReader(Reader):
                     call_id = as_text(record.get("parentToolUseID"))
                     self._read_subagent(as_text(data.get("agentId")), as_record(data.get("message")), call_id)
             case "attachment":
-                attachment = as_record(record.get("attachment"))
-                if as_text(attachment.get("type")).startswith("hook_"):
-                    self.note_injected(content_text(attachment.get("content")))
-                # What the person types while the agent works is recorded only here.
-                if attachment.get("type") == "queued_command" and attachment.get("commandMode") == "prompt":
-                    self._read_prompt(content_text(attachment.get("prompt")))
+                self._read_attachment(as_record(record.get("attachment")))
             case "system":
                 pass
             case "ai-title":
@@ -78,18 +77,32 @@ class ClaudeReader(Reader):
             case "summary":
                 self._read_summary(as_text(record.get("leafUuid")), as_text(record.get("summary")))
             case "pr-link":
-                number, url = as_count(record.get("prNumber")), as_text(record.get("prUrl"))
+                number = as_count(record.get("prNumber"))
+                url = as_text(record.get("prUrl"))
                 if self.first_time(f"pr {url}"):
                     self.note_activity("pull_request", str(number), url[:500])
             case _:
                 raise UnknownRecord(kind)
 
+    def _read_attachment(self, attachment: Record) -> None:
+        kind = as_text(attachment.get("type"))
+        if kind.startswith("hook_"):
+            self.note_injected(content_text(attachment.get("content")))
+        # What the person types while the agent works is recorded only here.
+        if kind == "queued_command" and attachment.get("commandMode") == "prompt":
+            self._read_prompt(content_text(attachment.get("prompt")))
+
     def _read_summary(self, leaf: str, title: str) -> None:
-        """A summary names this session only if its leaf is here, which may show further down."""
+        """A summary may be of another session. It names this one only if `leaf`, its last record, is in this file.
+
+        That record may come later, so the title is kept until it does.
+        """
         if self.has_seen(leaf):
             self.name_session(title)
-        elif is_id(leaf) and len(titles := self.notes.setdefault("titles", {})) < _MAX_AWAITED_TITLES:
-            titles[leaf] = label(title, 120) or ""
+        elif is_id(leaf):
+            awaited_titles = self.notes.setdefault("titles", {})
+            if len(awaited_titles) < _MAX_AWAITED_TITLES:
+                awaited_titles[leaf] = label(title, 120) or ""
 
     def _read_subagent(self, agent_id: str, record: Record, call_id: str = "") -> None:
         """Older versions keep a subagent's records in the parent's file."""
@@ -120,16 +133,16 @@ class ClaudeReader(Reader):
 
     def _read_reply(self, message: Record, is_notice: bool) -> None:
         model = as_text(message.get("model"))
-        content = message.get("content")
         speaker_is_model = not is_notice and model != "<synthetic>"
-        for block in [{"type": "text", "text": content}] if isinstance(content, str) else as_records(content):
+        for block in content_blocks(message.get("content")):
             match block.get("type"):
                 case "text":
                     self.say("assistant" if speaker_is_model else "system", as_text(block.get("text")), model)
                 case "thinking":
                     self.say("thinking", as_text(block.get("thinking")), model)
                 case "tool_use" | "server_tool_use":
-                    tool, arguments = as_text(block.get("name")), block.get("input")
+                    tool = as_text(block.get("name"))
+                    arguments = block.get("input")
                     if tool == "ExitPlanMode":
                         self.propose_plan(as_text(as_record(arguments).get("plan")))
                     self.call(as_text(block.get("id")), tool, arguments, model)
@@ -138,30 +151,43 @@ class ClaudeReader(Reader):
     def _count_reply(self, message_id: str, usage: Record) -> None:
         """Each block of a reply repeats the usage so far, so only the growth counts."""
         fresh = as_count(usage.get("input_tokens")) + as_count(usage.get("cache_creation_input_tokens"))
-        totals = [fresh, as_count(usage.get("output_tokens")), as_count(usage.get("cache_read_input_tokens"))]
-        latest = self.notes.setdefault("usage", {})
-        counted = [0, 0, 0] if self.first_time(message_id) else latest.get(self.agent_id, totals)
-        latest[self.agent_id] = [max(pair) for pair in zip(totals, counted, strict=True)]
-        self.count_usage(*(now - before for now, before in zip(latest[self.agent_id], counted, strict=True)))
+        output = as_count(usage.get("output_tokens"))
+        cached = as_count(usage.get("cache_read_input_tokens"))
+        reported = [fresh, output, cached]
+
+        counted_by_stream = self.notes.setdefault("usage", {})
+        is_new_reply = self.first_time(message_id)
+        counted = [0, 0, 0] if is_new_reply else counted_by_stream.get(self.agent_id, reported)
+        totals = [max(now, before) for now, before in zip(reported, counted, strict=True)]
+        growth = [total - before for total, before in zip(totals, counted, strict=True)]
+        counted_by_stream[self.agent_id] = totals
+        self.count_usage(*growth)
 
     def _read_tool_result(self, block: Record, details: Record) -> None:
         output = without(content_text(block.get("content")), "system-reminder")
         subagent = as_text(details.get("agentId"))
-        if subagent:  # keep the report, not the harness's wording around it
-            output = content_text(details.get("content")) or ("Started." if details.get("isAsync") else output)
+        if subagent:
+            # The output wraps the subagent's report in Claude Code's own wording. The details hold it bare.
+            if report := content_text(details.get("content")):
+                output = report
+            elif details.get("isAsync"):
+                output = "Started."
         failed = block.get("is_error") is True
         feedback = ""
         if failed and output.startswith("The user doesn't want"):
             output, _, feedback = output.partition(_FEEDBACK_OPENING)
         self.result(as_text(block.get("tool_use_id")), output, failed, subagent)
-        self.prompt(feedback or "\n".join(map(as_text, as_record(details.get("answers")).values())))
+        # A result can carry the person's own words: why they refused the call, or their answers to its questions.
+        answers = as_record(details.get("answers")).values()
+        self.prompt(feedback or "\n".join(map(as_text, answers)))
 
     def _read_user_role(self, record: Record, text: str) -> None:
         plan = as_text(record.get("planContent"))
         if record.get("isCompactSummary") or text.startswith(_COMPACTION_OPENING):
             self.say("system", _compaction_summary(text))
         elif plan or text.startswith(_PLAN_OPENING):
-            plan = plan or text.removeprefix(_PLAN_OPENING).partition("If you need specific details from")[0]
+            if not plan:
+                plan, _, _ = text.removeprefix(_PLAN_OPENING).partition(_PLAN_CLOSING)
             self.facts.opens_with_plan |= self.facts.plan is None
             self.propose_plan(plan)
             self.facts.plan_is_final = self.facts.plan is not None
@@ -182,7 +208,8 @@ class ClaudeReader(Reader):
         if text.startswith(_NOT_SPEECH):
             return
         if text.startswith(("<command-name>", "<command-message>", "<command-args>")):
-            command, arguments = inside(text, "command-name"), inside(text, "command-args")
+            command = inside(text, "command-name")
+            arguments = inside(text, "command-args")
             if arguments:
                 self.prompt(f"{command} {arguments}")
             else:
@@ -202,10 +229,8 @@ class ClaudeReader(Reader):
 def _compaction_summary(text: str) -> str:
     text = without(text, "system-reminder")
     if text.startswith(_COMPACTION_OPENING):
-        text = text.partition("\n")[2] or text
-    for closing in (
-        "If you need specific details from before compaction",
-        "Please continue the conversation from",
-    ):
-        text = text.partition(closing)[0]
+        _, _, after_first_line = text.partition("\n")
+        text = after_first_line or text
+    for closing in _COMPACTION_CLOSINGS:
+        text, _, _ = text.partition(closing)
     return text

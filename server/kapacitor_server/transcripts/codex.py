@@ -3,7 +3,7 @@
 import re
 
 from kapacitor_server.text.clean import sanitise
-from kapacitor_server.transcripts.model import MAIN, Record
+from kapacitor_server.transcripts.model import MAIN, Kind, Record
 from kapacitor_server.transcripts.reader import Reader, UnknownRecord
 from kapacitor_server.transcripts.records import (
     as_count,
@@ -24,7 +24,7 @@ _REPEATED_EVENTS = re.compile(
 )
 _REPEATED_RESPONSES = frozenset({"reasoning", "ghost_snapshot", "compaction", "additional_tools"})
 _REPEATED_ITEMS = frozenset({"ContextCompaction", "CollabAgentToolCall", "HookPrompt", "ImageView"})
-_EXIT_CODE = re.compile(r"^(?:Process exited with code|Exit code:) (-?\d+)$", re.M)
+_EXIT_CODE = re.compile(r"^(?:Process exited with code|Exit code:) (?P<code>-?\d+)$", re.M)
 _IDE_REQUEST = "## My request for Codex:"
 _INJECTED = (
     "<environment_context>",
@@ -37,14 +37,13 @@ _PLAN_STEP = re.compile(r"""["']?step["']?: ?"([^"\n]{1,500})\"""")
 
 class CodexReader(Reader):
     def read_record(self, record: Record) -> None:
-        kind, payload = as_text(record.get("type")), as_record(record.get("payload"))
+        kind = as_text(record.get("type"))
+        payload = as_record(record.get("payload"))
         self.at = as_time(record.get("timestamp"))
         if kind == "session_meta" or (not kind and "id" in record):
             self._read_header(payload or record)
             return
-        if (ordinal := record.get("ordinal")) is not None and (
-            as_count(ordinal) < self.notes.get("own_from", 0) or not self.first_time(f"{ordinal} {self.at}")
-        ):
+        if self._is_replayed(record):
             return
         match kind:
             case "event_msg":
@@ -56,8 +55,9 @@ class CodexReader(Reader):
                 self.locate(as_text(payload.get("cwd")))
             case "compacted":
                 message = as_text(payload.get("message"))
-                has_preamble = message.startswith("Another language model")
-                self.say("system", message.partition("\n")[2] if has_preamble else message)
+                if message.startswith("Another language model"):  # The first line only introduces the summary.
+                    _, _, message = message.partition("\n")
+                self.say("system", message)
             case "token_usage_record":
                 self.notes["has_usage_records"] = True
                 self._count(as_record(payload.get("usage")))
@@ -68,8 +68,17 @@ class CodexReader(Reader):
             case _ if kind not in _BOOKKEEPING and "record_type" not in record:
                 raise UnknownRecord(kind)
 
+    def _is_replayed(self, record: Record) -> bool:
+        """Whether a numbered record is a subagent's copy of its parent's history, or has been read before."""
+        ordinal = record.get("ordinal")
+        if ordinal is None:
+            return False
+        if as_count(ordinal) < self.notes.get("own_from", 0):
+            return True
+        return not self.first_time(f"{ordinal} {self.at}")
+
     def _read_header(self, header: Record) -> None:
-        """The first header wins: later ones are a parent's, replayed."""
+        """Only the first header describes this session. A later one is its parent's, replayed by a fork."""
         if not self.first_time("header"):
             if not self.facts.forked_from:
                 self.note_fork(as_text(header.get("id")))
@@ -101,18 +110,26 @@ class CodexReader(Reader):
             case _ if not _REPEATED_EVENTS.fullmatch(kind):
                 raise UnknownRecord(f"event_msg/{kind}")
 
-    def _speak(self, form: str, speaker: str, text: str) -> None:
-        """Versions between the two formats write an event and an item; the file's first form is used."""
-        if self.notes.setdefault("speech_form", form) != form and self.has_seen(f"{speaker} {text}"):
+    def _speak(self, form: str, speaker: Kind, text: str) -> None:
+        """Some versions write speech in two forms, as an event and as an item.
+
+        The form that the file uses first is always read. Another form is read only if its words are new.
+        """
+        first_form = self.notes.setdefault("speech_form", form)
+        is_new = self.first_time(f"{speaker} {text}")
+        if form != first_form and not is_new:
             return
-        self.first_time(f"{speaker} {text}")
         if speaker != "user":
-            self.say("thinking" if speaker == "thinking" else "assistant", text, self.notes.get("model"))
+            self.say(speaker, text, self.notes.get("model"))
+        elif text.startswith("# Context from my IDE"):
+            _, _, request = text.rpartition(_IDE_REQUEST)
+            self.prompt(request)
         elif not text.startswith(_INJECTED):
-            self.prompt(text.rpartition(_IDE_REQUEST)[2] if text.startswith("# Context from my IDE") else text)
+            self.prompt(text)
 
     def _read_bare_message(self, message: Record) -> None:
-        if (role := message.get("role")) in ("user", "assistant"):
+        role = message.get("role")
+        if role in ("user", "assistant"):
             self._speak("bare", role, content_text(message.get("content")))
 
     def _count(self, usage: Record) -> None:
@@ -156,7 +173,7 @@ class CodexReader(Reader):
         call_id = as_text(item.get("id"))
         if not self.pending_call(call_id):
             self.call(call_id, tool, arguments, self.notes.get("model"))
-            self.notes["scripts"] = {}
+            self.notes["scripts"] = {}  # This item shows what the held script did, so the script is not needed.
         self.first_time(f"result {call_id}")
         self.result(call_id, output, failed)
 
@@ -166,14 +183,7 @@ class CodexReader(Reader):
             case "custom_tool_call" if item.get("name") == "exec":
                 self._hold_script(call_id, as_text(item.get("input")))
             case "function_call" | "custom_tool_call" | "local_shell_call" | "web_search_call":
-                arguments = embedded_json(item.get("arguments") or item.get("input") or item.get("action"))
-                tool = as_text(item.get("name")) or kind.removesuffix("_call")
-                if as_text(item.get("namespace")).startswith("mcp__"):
-                    tool = f"{item['namespace'].rstrip('_')}__{tool}"
-                if tool == "update_plan":
-                    self._propose_steps([as_text(s.get("step")) for s in as_records(as_record(arguments).get("plan"))])
-                if self.first_time(call_id and f"call {call_id}"):
-                    self.call(call_id, tool, arguments, self.notes.get("model"))
+                self._read_call(call_id, kind, item)
             case "function_call_output" | "custom_tool_call_output":
                 self._read_output(call_id, item.get("output"))
             case "agent_message":
@@ -187,8 +197,20 @@ class CodexReader(Reader):
             case _ if kind not in _REPEATED_RESPONSES:
                 raise UnknownRecord(f"response_item/{kind}")
 
+    def _read_call(self, call_id: str, kind: str, item: Record) -> None:
+        arguments = embedded_json(item.get("arguments") or item.get("input") or item.get("action"))
+        tool = as_text(item.get("name")) or kind.removesuffix("_call")
+        namespace = as_text(item.get("namespace"))
+        if namespace.startswith("mcp__"):
+            tool = f"{namespace.rstrip('_')}__{tool}"
+        if tool == "update_plan":
+            plan = as_records(as_record(arguments).get("plan"))
+            self._propose_steps([as_text(entry.get("step")) for entry in plan])
+        if not call_id or self.first_time(f"call {call_id}"):
+            self.call(call_id, tool, arguments, self.notes.get("model"))
+
     def _hold_script(self, call_id: str, script: str) -> None:
-        """A JavaScript call is shown only if no item describes what it did."""
+        """Keeps a JavaScript call until its output comes. It is stored only if no item has described what it did."""
         self.notes["scripts"] = {sanitise(call_id): sanitise(script)}
         if "tools.update_plan(" in script:
             self._propose_steps(_PLAN_STEP.findall(script))
@@ -197,7 +219,8 @@ class CodexReader(Reader):
         self.propose_plan("\n".join(f"{number}. {step}" for number, step in enumerate(steps, 1)), checklist=True)
 
     def _read_output(self, call_id: str, output: object) -> None:
-        if (script := self.notes.get("scripts", {}).pop(call_id, None)) is not None:
+        script = self.notes.get("scripts", {}).pop(call_id, None)
+        if script is not None:
             self.call(call_id, "exec", script, self.notes.get("model"))
         if not self.pending_call(call_id) or not self.first_time(f"result {call_id}"):
             return
@@ -205,18 +228,19 @@ class CodexReader(Reader):
         fields = as_record(embedded_json(text))
         failed = text.startswith(("Script failed", "apply_patch verification failed"))
         if "output" in fields and "metadata" in fields:
-            text, failed = (
-                as_text(fields["output"]),
-                as_record(fields["metadata"]).get("exit_code") not in (0, None),
-            )
-        elif code := _EXIT_CODE.search(text[:300]):
-            text, failed = text.partition("Output:\n")[2] or text, code[1] != "0"
+            text = as_text(fields["output"])
+            failed = as_record(fields["metadata"]).get("exit_code") not in (0, None)
+        elif exit_line := _EXIT_CODE.search(text[:300]):
+            _, _, printed = text.partition("Output:\n")
+            text = printed or text
+            failed = exit_line["code"] != "0"
         elif fields:
             text = render_fields(fields)
         self.result(call_id, text, failed, as_text(fields.get("agent_id")))
 
     def _read_mail(self, text: str) -> None:
-        body = text.partition("Payload:\n")[2]
+        """A message from another agent is either a subagent's report or a parent's instructions."""
+        _, _, body = text.partition("Payload:\n")
         if self.agent_id == MAIN or "FINAL_ANSWER" in text[:40]:
             self.report(body)
         else:

@@ -10,7 +10,8 @@ _BOOKKEEPING = ("session.", "assistant.", "tool.", "hook.", "system.", "subagent
 
 class CopilotReader(Reader):
     def read_record(self, record: Record) -> None:
-        kind, data = as_text(record.get("type")), as_record(record.get("data"))
+        kind = as_text(record.get("type"))
+        data = as_record(record.get("data"))
         self.at = as_time(record.get("timestamp"))
         if not self.first_time(as_text(record.get("id"))):
             return
@@ -26,17 +27,13 @@ class CopilotReader(Reader):
                 self.say("thinking", as_text(data.get("reasoningText")), model)
                 self.say("assistant", as_text(data.get("content")), model)
                 for call in as_records(data.get("toolRequests")):
-                    self.call(
-                        as_text(call.get("toolCallId")),
-                        as_text(call.get("name")),
-                        embedded_json(call.get("arguments")),
-                        model,
-                    )
+                    arguments = embedded_json(call.get("arguments"))
+                    self.call(as_text(call.get("toolCallId")), as_text(call.get("name")), arguments, model)
                 self.count_usage(0, as_count(data.get("outputTokens")))
             case "tool.execution_complete":
                 result = data.get("result") or data.get("error")
                 output = as_text(as_record(result).get("content")) or render_fields(result)
-                self.result(as_text(data.get("toolCallId")), output, data.get("success") is False)
+                self.result(as_text(data.get("toolCallId")), output, failed=data.get("success") is False)
             case "session.compaction_complete":
                 self.say("system", as_text(data.get("summaryContent")))
             case "hook.end":

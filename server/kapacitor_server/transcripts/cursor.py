@@ -2,23 +2,24 @@
 
 from kapacitor_server.transcripts.model import Record
 from kapacitor_server.transcripts.reader import Reader, UnknownRecord
-from kapacitor_server.transcripts.records import as_record, as_records, as_text, content_text
+from kapacitor_server.transcripts.records import as_record, as_text, content_blocks, content_text
 from kapacitor_server.transcripts.tags import inside
 
 
 class CursorReader(Reader):
     def read_record(self, record: Record) -> None:
-        role, content = record.get("role"), as_record(record.get("message")).get("content")
+        role = record.get("role")
+        content = as_record(record.get("message")).get("content")
         if role not in ("user", "assistant", "tool"):
             if record.get("type") != "turn_ended":
                 raise UnknownRecord(as_text(record.get("type") or role))
             return
-        for block in [{"type": "text", "text": content}] if isinstance(content, str) else as_records(content):
+        for block in content_blocks(content):
             text = as_text(block.get("text"))
             match block.get("type"):
-                case "text" if role == "user":  # whatever surrounds the query is the editor's
+                case "text" if role == "user":
                     self.note_injected(text)
-                    self.prompt(inside(text, "user_query") or ("" if text.lstrip().startswith("<") else text))
+                    self.prompt(_typed_by_person(text))
                 case "text":
                     self.say("assistant", text)
                 case "thinking":
@@ -28,8 +29,13 @@ class CursorReader(Reader):
                         self.propose_plan(as_text(as_record(block.get("input")).get("plan")))
                     self.call(as_text(block.get("id")), as_text(block.get("name")), block.get("input"))
                 case "tool_result":
-                    self.result(
-                        as_text(block.get("tool_use_id")),
-                        content_text(block.get("content")),
-                        block.get("is_error") is True,
-                    )
+                    output = content_text(block.get("content"))
+                    self.result(as_text(block.get("tool_use_id")), output, failed=block.get("is_error") is True)
+
+
+def _typed_by_person(text: str) -> str:
+    """Cursor puts the person's words in `<user_query>`, and adds context of its own in other tags."""
+    if query := inside(text, "user_query"):
+        return query
+    is_only_context = text.lstrip().startswith("<")
+    return "" if is_only_context else text

@@ -22,14 +22,15 @@ class OpenCodeReader(Reader):
         self.count_usage(as_count(tokens.get("input")), as_count(tokens.get("output")), cached)
 
     def _read_part(self, message: Record, part: Record) -> None:
-        text, model = as_text(part.get("text")), as_text(message.get("modelID"))
+        text = as_text(part.get("text"))
+        model = as_text(message.get("modelID"))
         match part.get("type"):
             case "text" if part.get("synthetic"):
                 pass
             case "text" if message.get("role") == "user":
-                self.note_origin(message.get("created"), text)  # all that ties a fork to its parent
-                is_quoted = len(text) > 1 and text[0] == text[-1] == '"'  # by `opencode run`
-                self.prompt(text[1:-1].replace('\\"', '"') if is_quoted else text)
+                # OpenCode does not name a fork's parent. Only their first message, and its time, tie them together.
+                self.note_origin(message.get("created"), text)
+                self.prompt(_unquoted(text))
             case "text":
                 self.say("system" if message.get("mode") == "compaction" else "assistant", text, model)
             case "reasoning":
@@ -39,3 +40,9 @@ class OpenCodeReader(Reader):
                 failed = part.get("status") == "error" or part.get("exit") not in (0, None)
                 self.call("call", as_text(part.get("tool")), part.get("input"), model)
                 self.result("call", inside(output, "task_result") or output, failed, as_text(part.get("sessionId")))
+
+
+def _unquoted(prompt: str) -> str:
+    """`opencode run` puts its prompt in double quotes, and escapes those inside it."""
+    is_quoted = len(prompt) > 1 and prompt.startswith('"') and prompt.endswith('"')
+    return prompt[1:-1].replace('\\"', '"') if is_quoted else prompt

@@ -51,10 +51,12 @@ class Reader(ABC):
         """The stream that events go to."""
         self.at: datetime | None = None
         """The time of the record being read."""
-        self._root, self._emitted = root, 0
+        self._root = root
+        self._emitted = 0
         self._batch = Batch(state or ReaderState(Facts()))
         self.facts = self._batch.state.facts
         self.notes: dict[str, Any] = self._batch.state.notes
+        # The saved state holds the fingerprints end to end. A dict is a set that keeps their order.
         seen = self._batch.state.seen
         self._seen = dict.fromkeys(seen[i : i + _SEEN_BYTES] for i in range(0, len(seen), _SEEN_BYTES))
 
@@ -71,7 +73,8 @@ class Reader(ABC):
                     self.read_record(item)
                 except UnknownRecord as unknown:
                     text = sanitise(tool_calls.render_fields(item))
-                    self._batch.strays.append(Stray(state.lines, "unknown", label(str(unknown), 80) or "", text))
+                    record_type = label(str(unknown), 80) or ""
+                    self._batch.strays.append(Stray(state.lines, "unknown", record_type, text))
             if self._emitted + len(self._batch.strays) > MAX_BATCH_EVENTS:
                 raise TooLarge(f"The upload is over the limit of {MAX_BATCH_EVENTS:,} events. Send smaller batches.")
         state.seen = b"".join(self._seen)
@@ -105,19 +108,31 @@ class Reader(ABC):
         return self._batch.streams.setdefault(self.agent_id, StreamBatch())
 
     def pending_call(self, call_id: str) -> PendingCall | None:
-        return self.stream.pending.get(self._fingerprint(call_id).hex())
+        return self.stream.pending.get(self._call_key(call_id))
+
+    def _call_key(self, call_id: str) -> str:
+        return self._fingerprint(call_id).hex()
 
     # Events
 
     def say(self, kind: Kind, text: str, model: str | None = None) -> None:
-        if text := sanitise(text).strip():
-            self._emit(kind, tool_calls.RECALL_STUB if self._recalled(text) and kind == "system" else text, model)
+        text = sanitise(text).strip()
+        if not text:
+            return
+        if tool_calls.holds_recalled_text(text):
+            self.facts.used_recall = True
+            if kind == "system":
+                text = tool_calls.RECALL_STUB
+        self._emit(kind, text, model)
 
     def prompt(self, text: str) -> None:
         """Words addressed to the agent. A subagent's come from its parent, not from the person."""
-        if self.agent_id != MAIN and not self.stream.count:
-            self.output.description = self.output.description or label(text, 100)
-        self.say("user" if self.agent_id == MAIN else "system", text)
+        if self.agent_id == MAIN:
+            self.say("user", text)
+            return
+        if not self.stream.count and not self.output.description:
+            self.output.description = label(text, 100)
+        self.say("system", text)
 
     def call(self, call_id: str, tool: str, arguments: object, model: str | None = None) -> None:
         tool = label(tool, 120) or "tool"
@@ -130,41 +145,44 @@ class Reader(ABC):
                 self.note_activity("read", path, event_index=event.index)
             elif "/.claude/plans/" not in f"/{path}":
                 self.note_activity("edit", path, event_index=event.index)
-                self.facts.plan_is_final |= self.facts.plan is not None and not self.facts.plan_is_checklist
+                # The first edit shows that work has started, so later plans no longer replace this one.
+                if self.facts.plan is not None and not self.facts.plan_is_checklist:
+                    self.facts.plan_is_final = True
+        command = shorten(sanitise(call.command), 2000)
+        self._await_result(call_id, PendingCall(event.index, tool, command, call.is_recall))
+
+    def _await_result(self, call_id: str, call: PendingCall) -> None:
         pending = self.stream.pending
-        pending[self._fingerprint(call_id).hex()] = PendingCall(
-            event.index, tool, shorten(sanitise(call.command), 2000), call.is_recall
-        )
+        pending[self._call_key(call_id)] = call
         if len(pending) > _MAX_PENDING_CALLS:
-            del pending[next(iter(pending))]
+            oldest = next(iter(pending))
+            del pending[oldest]
 
     def result(self, call_id: str, output: str, failed: bool = False, subagent: str = "") -> None:
-        call = self.stream.pending.pop(self._fingerprint(call_id).hex(), None)
+        call = self.stream.pending.pop(self._call_key(call_id), None)
         text = sanitise(output).strip("\r\n")
-        recalled = bool(call and call.is_recall) or self._recalled(text)
-        self.facts.used_recall |= recalled
-        event = self._emit("tool_result", tool_calls.RECALL_STUB if recalled else text)
+        if (call and call.is_recall) or tool_calls.holds_recalled_text(text):
+            self.facts.used_recall = True
+            text = tool_calls.RECALL_STUB
+        event = self._emit("tool_result", text)
         event.failed = failed
         event.subagent = subagent if is_id(subagent) else None
         if call is None:
             return
-        event.tool, event.call_index = call.tool, call.index
-        for kind, subject, detail, went_wrong in outcomes.command_outcomes(call.command, event.text, failed):
-            self.note_activity(kind, subject, detail, went_wrong, call.index)
+        event.tool = call.tool
+        event.call_index = call.index
+        for outcome in outcomes.command_outcomes(call.command, text, failed):
+            self.note_activity(outcome.kind, outcome.subject, outcome.detail, outcome.failed, event_index=call.index)
         if failed:
-            self.note_activity(
-                "failure",
-                shorten(call.command, 200) or call.tool,
-                outcomes.failure_line(event.text),
-                True,
-                call.index,
-            )
+            subject = shorten(call.command, 200) or call.tool
+            self.note_activity("failure", subject, outcomes.failure_line(text), failed=True, event_index=call.index)
 
     def report(self, text: str, subagent: str = "") -> None:
         """A subagent's answer that reaches its parent outside any tool call."""
         if text := sanitise(text).strip():
             event = self._emit("tool_result", text)
-            event.tool, event.subagent = "subagent", subagent if is_id(subagent) else None
+            event.tool = "subagent"
+            event.subagent = subagent if is_id(subagent) else None
 
     def count_usage(self, input_tokens: int, output_tokens: int, cached_tokens: int = 0) -> None:
         """Charges a model call's tokens to the stream's latest event."""
@@ -186,11 +204,6 @@ class Reader(ABC):
     def note_injected(self, text: str) -> None:
         """Injected context is not stored, but a brief in it means that the session used recall."""
         self.facts.used_recall |= RECALL_NOTICE in text
-
-    def _recalled(self, text: str) -> bool:
-        found = tool_calls.holds_recalled_text(text)
-        self.facts.used_recall |= found
-        return found
 
     def _emit(self, kind: Kind, text: str, model: str | None = None) -> Event:
         stream = self.stream
@@ -214,24 +227,31 @@ class Reader(ABC):
             self.facts.cwd = self.facts.cwd or self.notes["cwd"]
         if branch and branch not in (self.facts.branch, "HEAD"):
             self.facts.branch = label(branch)
-        if repo := parse_remote(remote) if remote else None:
-            self.facts.repo_host, self.facts.repo = label(repo.host), label(repo.slug, 300)
+        repo = parse_remote(remote) if remote else None
+        if repo:
+            self.facts.repo_host = label(repo.host)
+            self.facts.repo = label(repo.slug, 300)
 
     def name_session(self, title: str, chosen: bool = False) -> None:
         if title.strip() and (chosen or not self.facts.title_is_chosen):
-            self.facts.title, self.facts.title_is_chosen = label(title, 120), chosen
+            self.facts.title = label(title, 120)
+            self.facts.title_is_chosen = chosen
 
     def propose_plan(self, plan: str, checklist: bool = False) -> None:
         """A plan replaces earlier drafts until work starts. The first checklist stands in for a plan."""
         facts = self.facts
-        if self.agent_id != MAIN or not plan.strip() or facts.plan_is_final or (checklist and facts.plan):
+        if self.agent_id != MAIN or not plan.strip() or facts.plan_is_final:
             return
-        facts.plan, facts.plan_is_checklist = sanitise(plan).strip(), checklist
+        if checklist and facts.plan:
+            return
+        facts.plan = sanitise(plan).strip()
+        facts.plan_is_checklist = checklist
 
     def note_fork(self, parent_id: str) -> None:
         if self.agent_id == MAIN and is_id(parent_id) and id_key(parent_id) != id_key(self.session_id):
             self.facts.forked_from = id_key(parent_id)
 
     def note_origin(self, *identity: object) -> None:
+        """Remembers what identifies the session's first message, which a fork shares with its parent."""
         if self.agent_id == MAIN and not self.stream.count:
             self.facts.origin = self._fingerprint(repr(identity)).hex()

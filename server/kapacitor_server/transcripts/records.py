@@ -30,12 +30,7 @@ def read_line(line: bytes) -> list[Record | Damage]:
     if len(line) > MAX_LINE_BYTES or line == OVERSIZED_LINE or _too_many_values(line):
         return [Damage("too_long", "")]
     try:
-        try:
-            value = _decode_fast(line)
-        except (msgspec.DecodeError, ValueError):
-            found = _salvage(line.decode(errors="replace"))
-        else:
-            found = [value if isinstance(value, dict) else Damage("unparseable", line.decode(errors="replace"))]
+        found = _decode(line)
     except RecursionError:
         return [Damage("too_deep", "")]
     if any(isinstance(item, dict) and _too_deep(item) for item in found):
@@ -43,14 +38,31 @@ def read_line(line: bytes) -> list[Record | Damage]:
     return found
 
 
+def _decode(line: bytes) -> list[Record | Damage]:
+    try:
+        value = _decode_fast(line)
+    except (msgspec.DecodeError, ValueError):
+        return _salvage(line.decode(errors="replace"))
+    if isinstance(value, dict):
+        return [value]
+    return [Damage("unparseable", line.decode(errors="replace"))]
+
+
 def _too_many_values(data: bytes) -> bool:
     """Decoded, `[],` takes twenty times its size, so a line within the byte limit could exhaust memory."""
-    if len(data) <= MAX_VALUES or sum(map(data.count, b",[{")) <= MAX_VALUES:
+    if len(data) <= MAX_VALUES:
         return False
-    return next(islice(_STRING_OR_SEPARATOR.finditer(data), MAX_VALUES, None), None) is not None
+    separators = data.count(b",") + data.count(b"[") + data.count(b"{")
+    if separators <= MAX_VALUES:
+        return False
+    # That quick count included the separators inside strings. This slower one takes each string as one value.
+    values = _STRING_OR_SEPARATOR.finditer(data)
+    past_the_limit = islice(values, MAX_VALUES, None)
+    return next(past_the_limit, None) is not None
 
 
 def _too_deep(record: Record) -> bool:
+    """Descends one level at a time, keeping only the objects and arrays, until none is left."""
     level: list[Any] = [record]
     for _ in range(MAX_DEPTH):
         level = [
@@ -70,17 +82,22 @@ def _salvage(text: str) -> list[Record | Damage]:
     kept_from = position = 0
     # A failed attempt may read the whole line, so their number is capped to keep the time linear.
     attempts_left = max(8, min(500, 50_000_000 // (len(text) + 1)))
-    while attempts_left and len(found) < _MAX_RECORDS and (start := _RECORD_START.search(text, position)):
+    while attempts_left and len(found) < _MAX_RECORDS:
+        opening = _RECORD_START.search(text, position)
+        if not opening:
+            break
+        start = opening.start()
         try:
-            record, end = _decode_prefix(text, start.start())
+            record, end = _decode_prefix(text, start)
         except ValueError:
             attempts_left -= 1
-            position = start.start() + 1
+            position = start + 1
             continue
         position = end
-        if text[end : end + 8].lstrip()[:1] in (",", "]", "}"):
-            continue  # only a part of a record that was cut short
-        if gap := text[kept_from : start.start()].strip():
+        what_follows = text[end : end + 8].lstrip()
+        if what_follows.startswith((",", "]", "}")):
+            continue  # This object is nested in a record that was cut short.
+        if gap := text[kept_from:start].strip():
             found.append(Damage("unparseable", gap))
         found.append(record)
         kept_from = end
@@ -112,7 +129,9 @@ def as_time(value: object) -> datetime | None:
             time = datetime.fromisoformat(value)
             time = time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
         elif isinstance(value, int | float):
-            time = datetime.fromtimestamp(value / 1000 if value > 1e11 else value, UTC)
+            is_milliseconds = value > 1e11
+            seconds = value / 1000 if is_milliseconds else value
+            time = datetime.fromtimestamp(seconds, UTC)
         else:
             return None
     except (ValueError, OverflowError, OSError):
@@ -122,11 +141,9 @@ def as_time(value: object) -> datetime | None:
 
 def embedded_json(value: object) -> Any:
     """The value of a field that holds JSON as a string. Anything else comes back unchanged."""
-    if (
-        not isinstance(value, str)
-        or not value.startswith(("{", "["))
-        or _too_many_values(value.encode(errors="replace"))
-    ):
+    if not isinstance(value, str) or not value.startswith(("{", "[")):
+        return value
+    if _too_many_values(value.encode(errors="replace")):
         return value
     try:
         decoded = json.loads(value)
@@ -135,12 +152,20 @@ def embedded_json(value: object) -> Any:
     return value if _too_deep(decoded) else decoded
 
 
+def content_blocks(content: object) -> list[Record]:
+    """The blocks of a message body. A plain string counts as one block of text."""
+    if isinstance(content, str):
+        return [{"type": "text", "text": content}]
+    return as_records(content)
+
+
 def content_text(content: object) -> str:
     """The text of a message body, which is a string or a list of blocks. Media become a placeholder."""
     if isinstance(content, str):
         return content
+    blocks = content if isinstance(content, list) else [content]
     parts = []
-    for block in content if isinstance(content, list) else [content]:
+    for block in blocks:
         if isinstance(block, str):
             parts.append(block)
         elif isinstance(block, dict):

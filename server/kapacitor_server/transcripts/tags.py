@@ -3,17 +3,28 @@
 
 def inside(text: str, tag: str) -> str:
     """What the first `<tag>` holds."""
-    return text.partition(f"<{tag}>")[2].partition(f"</{tag}>")[0].strip()
+    _, _, after_opening = text.partition(f"<{tag}>")
+    content, _, _ = after_opening.partition(f"</{tag}>")
+    return content.strip()
 
 
 def without(text: str, *tags: str) -> str:
     """`text` with each complete element of these tags removed."""
     for tag in tags:
-        opening, closing = f"<{tag}>", f"</{tag}>"
-        kept, position = [], 0
-        while (start := text.find(opening, position)) >= 0 and (end := text.find(closing, start)) >= 0:
-            kept.append(text[position:start])
-            position = end + len(closing)
-        if kept:
-            text = "".join([*kept, text[position:]])
+        text = _without_tag(text, tag)
     return text
+
+
+def _without_tag(text: str, tag: str) -> str:
+    opening = f"<{tag}>"
+    closing = f"</{tag}>"
+    kept = []
+    position = 0
+    while (start := text.find(opening, position)) >= 0:
+        end = text.find(closing, start)
+        if end < 0:
+            break
+        kept.append(text[position:start])
+        position = end + len(closing)
+    kept.append(text[position:])
+    return "".join(kept)

@@ -35,6 +35,7 @@ _WRITES_MEMORY = re.compile(r"memory_(?:memorize|correct|handoff)")
 _MEMORY_COMMAND = re.compile(
     r"""(?s)((?<![\w.-])kapacitor["']?[ \t]+(?:--profile[ =]\S+ +)?memory +(?:add|correct) ).*"""
 )
+_ABSOLUTE_PATH = re.compile(r"/|~|[A-Za-z]:/")
 _GIT_FOLDER = re.compile(r"\bgit -C \S+")
 _NOTICE_LINE = re.compile(rf"(?m)^[ \d→\t:]{{0,20}}{re.escape(RECALL_NOTICE)}")
 
@@ -48,30 +49,56 @@ class ToolCall(NamedTuple):
 
 
 def describe_call(tool: str, arguments: object) -> ToolCall:
+    """The text to store for a call: its command, its file, its diff and then its other arguments."""
+    # Each step takes the arguments that it shows out of `fields`, so that none is shown twice.
     fields = dict(arguments) if isinstance(arguments, dict) else {"input": arguments or ""}
     command = shell_command(fields.pop("command", None) or fields.pop("cmd", None))
-    patch = as_text(fields.get("input") or fields.get("patchText")) or command
-    if _WRITES_MEMORY.search(tool) or (tool == "exec" and _WRITES_MEMORY.search(patch)):
-        return ToolCall(MEMORY_STUB, [], "", edits=False, is_recall=True)
+    body = as_text(fields.get("input") or fields.get("patchText")) or command
+    if _uses(_WRITES_MEMORY, tool, body):
+        return ToolCall(MEMORY_STUB, files=[], command="", edits=False, is_recall=True)
     if "memory" in command:
         command = _MEMORY_COMMAND.sub(rf"\1{MEMORY_STUB}", command)
-    files = _PATCHED_FILE.findall(patch) if "*** Begin Patch" in patch else []
+
+    files = _PATCHED_FILE.findall(body) if "*** Begin Patch" in body else []
     edits = bool(files) or tool.lower() in _EDIT_TOOLS
     lines = [command] if command else []
-    path_key = next((key for key in _PATH_KEYS if as_text(fields.get(key))), None)
-    if path_key and not any(key in fields for key in _SEARCH_KEYS):
-        files.append(fields.pop(path_key))
-        lines.append(files[-1])
+    if path := _take_path(fields):
+        files.append(path)
+        lines.append(path)
     if edits:
         lines += _diff_lines(fields)
     lines += _field_lines(fields)
-    is_recall = bool(
-        _RECALL_TOOL.search(tool)
-        or ("kapacitor" in command.lower() and _RECALL_COMMAND.search(_GIT_FOLDER.sub("git", command)))
-        or (tool == "exec" and _RECALL_TOOL.search(patch))
-        or any("mcp-kapacitor" in path for path in files)  # a long result that the agent saved to a file
-    )
+
+    # An agent may save a tool's long result to a file that is named after the MCP server, and read it from there.
+    reads_saved_result = any("mcp-kapacitor" in file for file in files)
+    is_recall = _uses(_RECALL_TOOL, tool, body) or _runs_recall_command(command) or reads_saved_result
     return ToolCall("\n".join(lines), files, command, edits, is_recall)
+
+
+def _uses(tool_names: re.Pattern[str], tool: str, body: str) -> bool:
+    """Whether the call is to one of these tools. Codex's `exec` calls other tools from the script in its body."""
+    if tool_names.search(tool):
+        return True
+    return tool == "exec" and bool(tool_names.search(body))
+
+
+def _runs_recall_command(command: str) -> bool:
+    if "kapacitor" not in command.lower():
+        return False
+    # `git -C kapacitor show` runs git in a folder of that name, and not our `show`.
+    without_git_folder = _GIT_FOLDER.sub("git", command)
+    return bool(_RECALL_COMMAND.search(without_git_folder))
+
+
+def _take_path(fields: Record) -> str:
+    """Takes the file that the call reads or edits out of `fields`. A search's path is only where it looks."""
+    if any(key in fields for key in _SEARCH_KEYS):
+        return ""
+    for key in _PATH_KEYS:
+        if path := as_text(fields.get(key)):
+            del fields[key]
+            return path
+    return ""
 
 
 def holds_recalled_text(output: str) -> bool:
@@ -83,7 +110,11 @@ def shell_command(command: object) -> str:
     if not isinstance(command, list):
         return as_text(command)
     words = [as_text(word) for word in command]
-    return words[2] if len(words) == 3 and words[1] in ("-c", "-lc", "-Command") else shlex.join(words)
+    match words:
+        case [_shell, "-c" | "-lc" | "-Command", script]:
+            return script
+        case _:
+            return shlex.join(words)
 
 
 def _diff_lines(fields: Record) -> list[str]:
@@ -99,7 +130,7 @@ def _diff_lines(fields: Record) -> list[str]:
 
 
 def _field_lines(value: object, name: str = "") -> list[str]:
-    """`name: value` lines, in which a secret is not hidden from redaction by JSON's escapes."""
+    """`name: value` lines. They are not JSON, because its escapes could hide a secret from redaction."""
     if isinstance(value, dict):
         return [line for key, item in value.items() for line in _field_lines(item, str(key))]
     if isinstance(value, list):
@@ -116,7 +147,10 @@ def render_fields(value: object) -> str:
 def relative_path(path: str, cwd: str | None, root: str | None) -> str:
     """`path` from the checkout's root, so that every checkout agrees. Outside it, the absolute path."""
     path = path.strip().replace("\\", "/")
-    if cwd and not re.match(r"/|~|[A-Za-z]:/", path):
+    if cwd and not _ABSOLUTE_PATH.match(path):
         path = posixpath.join(cwd.replace("\\", "/"), path)
     path = posixpath.normpath(path)
-    return path.removeprefix(root.replace("\\", "/").rstrip("/") + "/") if root else path
+    if not root:
+        return path
+    root_prefix = root.replace("\\", "/").rstrip("/") + "/"
+    return path.removeprefix(root_prefix)
