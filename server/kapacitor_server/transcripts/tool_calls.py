@@ -6,6 +6,7 @@ import shlex
 from typing import NamedTuple
 
 from kapacitor.contract.recall import RECALL_NOTICE
+from kapacitor.contract.tools import ALL_TOOLS
 from kapacitor_server.transcripts.model import Record
 from kapacitor_server.transcripts.records import as_records, as_text
 
@@ -21,17 +22,15 @@ _PATH_KEYS = ("file_path", "filePath", "notebook_path", "absolute_path", "target
 _SEARCH_KEYS = ("pattern", "query", "glob_pattern")
 _REPLACEMENT_KEYS = (("old_string", "new_string"), ("oldString", "newString"), ("old_str", "new_str"))
 _PATCHED_FILE = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)$", re.M)
-_RECALL_TOOL = re.compile(
-    r"kapacitor|search_sessions|get_session_(?:summary|transcript)|memory_(?:recall|memorize|correct|handoff|stats)"
-    r"|code_history|work_context",
-    re.I,
-)
+# Agents add prefixes of their own to a tool's name, so these patterns are searched for anywhere in it.
+_HISTORY_TOOL_NAMES = [tool.name for tool in ALL_TOOLS if tool.returns_history]
+_RECALL_TOOL = re.compile("|".join(["kapacitor", *_HISTORY_TOOL_NAMES]), re.I)
+_WRITES_MEMORY = re.compile("|".join(tool.name for tool in ALL_TOOLS if tool.carries_memory))
 _RECALL_COMMAND = re.compile(
     r"""(?<![\w.-])kapacitor["']?[ \t]+(?:--profile[ =]\S+ +)?"""
     r"(?:find|turns|show|recap|errors|when|resume|memory|history|context|export|summarize|mcp)\b"
     r"|KAPACITOR_(?:URL|TOKEN)[^\n]{0,400}/api/"
 )
-_WRITES_MEMORY = re.compile(r"memory_(?:memorize|correct|handoff)")
 _MEMORY_COMMAND = re.compile(
     r"""(?s)((?<![\w.-])kapacitor["']?[ \t]+(?:--profile[ =]\S+ +)?memory +(?:add|correct) ).*"""
 )
