@@ -42,6 +42,8 @@ _MAX_AWAITED_TITLES = 200
 
 
 class ClaudeReader(Reader):
+    title = "Claude Code"
+
     def read_record(self, record: Record) -> None:
         kind = as_text(record.get("type"))
         if kind in _BOOKKEEPING:

@@ -36,6 +36,8 @@ _PLAN_STEP = re.compile(r"""["']?step["']?: ?"([^"\n]{1,500})\"""")
 
 
 class CodexReader(Reader):
+    title = "Codex"
+
     def read_record(self, record: Record) -> None:
         kind = as_text(record.get("type"))
         payload = as_record(record.get("payload"))

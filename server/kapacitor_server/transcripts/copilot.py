@@ -9,6 +9,8 @@ _BOOKKEEPING = ("session.", "assistant.", "tool.", "hook.", "system.", "subagent
 
 
 class CopilotReader(Reader):
+    title = "Copilot CLI"
+
     def read_record(self, record: Record) -> None:
         kind = as_text(record.get("type"))
         data = as_record(record.get("data"))

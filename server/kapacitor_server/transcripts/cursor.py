@@ -7,6 +7,8 @@ from kapacitor_server.transcripts.tags import inside
 
 
 class CursorReader(Reader):
+    title = "Cursor"
+
     def read_record(self, record: Record) -> None:
         role = record.get("role")
         content = as_record(record.get("message")).get("content")

@@ -14,6 +14,8 @@ _WRAPPING = re.compile(r"</?untrusted_context>\n?|^Process Group PGID: \S+$", re
 
 
 class GeminiReader(Reader):
+    title = "Gemini CLI"
+
     def read_record(self, record: Record) -> None:
         if "$patch" in record:
             # A patch is not applied: its removals would erase history, and its updates repeat what was read.

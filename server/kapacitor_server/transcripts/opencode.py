@@ -7,6 +7,8 @@ from kapacitor_server.transcripts.tags import inside
 
 
 class OpenCodeReader(Reader):
+    title = "OpenCode"
+
     def read_record(self, record: Record) -> None:
         if record.get("type") == "session":
             self.locate(as_text(record.get("directory")))

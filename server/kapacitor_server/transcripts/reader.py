@@ -4,7 +4,7 @@ import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from datetime import datetime
-from typing import Any
+from typing import Any, ClassVar
 
 from kapacitor.contract.recall import RECALL_NOTICE
 from kapacitor.contract.repos import parse_remote
@@ -42,6 +42,9 @@ class UnknownRecord(Exception):
 
 class Reader(ABC):
     """Reads one batch of one file. A format implements `read_record` with the methods below it."""
+
+    title: ClassVar[str]
+    """The agent's name as people know it, which the dashboard shows."""
 
     def __init__(
         self, session_id: str, agent_id: str = MAIN, state: ReaderState | None = None, root: str | None = None

@@ -12,6 +12,7 @@ from litestar import MediaType, Response
 from kapacitor_server.gateway.callers import HttpRequest, services_of
 from kapacitor_server.gateway.errors import as_problem, problem_headers
 from kapacitor_server.text.snippets import marked_parts
+from kapacitor_server.transcripts import READERS
 from kapacitor_server.web import markup
 from kapacitor_server.web.browser import VISITOR_COOKIE, csrf_token, set_cookie
 
@@ -31,13 +32,6 @@ _HEADINGS = {
     410: "No longer valid",
     429: "Too many tries",
     503: "Try again shortly",
-}
-_AGENT_NAMES = {
-    "claude": "Claude Code",
-    "codex": "Codex",
-    "gemini": "Gemini CLI",
-    "opencode": "OpenCode",
-    "copilot": "Copilot CLI",
 }
 _FOLDER = Path(__file__).parent
 
@@ -61,6 +55,11 @@ def _compact(number: int) -> str:
     )
 
 
+def _agent_name(provider: str) -> str:
+    reader = READERS.get(provider)
+    return reader.title if reader else provider.title()
+
+
 _templates = jinja2.Environment(
     loader=jinja2.FileSystemLoader(_FOLDER / "templates"),
     autoescape=True,
@@ -74,7 +73,7 @@ _templates.filters |= {
     "marked_parts": marked_parts,
     "markdown": markup.markdown,
     "tool_text": markup.tool_text,
-    "agent_name": lambda provider: _AGENT_NAMES.get(provider, provider.title()),
+    "agent_name": _agent_name,
 }
 _assets = b"".join(path.read_bytes() for path in sorted((_FOLDER / "static").iterdir()))
 _templates.globals |= {"link": link, "zip": zip, "assets_version": hashlib.sha256(_assets).hexdigest()[:8]}
