@@ -14,6 +14,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import quote
 
+import psutil
 import psycopg
 import redis
 
@@ -141,12 +142,12 @@ def _stop_orphan(cluster: Path, sockets: Path) -> None:
 
 
 def _runs_on(pid: int, cluster: Path) -> bool:
-    if Path("/proc/self").exists():
-        with contextlib.suppress(OSError):
-            return bytes(cluster) in Path(f"/proc/{pid}/cmdline").read_bytes()
+    """Whether this process is the cluster's server. After a crash, its id may belong to some other program."""
+    try:
+        command_line = " ".join(psutil.Process(pid).cmdline())
+    except (psutil.Error, ValueError):  # PostgreSQL in single-user mode writes a negative id, which psutil refuses.
         return False
-    listing = subprocess.run(["ps", "-ww", "-o", "command=", "-p", str(pid)], capture_output=True, check=False)
-    return bytes(cluster) in listing.stdout
+    return str(cluster) in command_line
 
 
 @contextmanager
