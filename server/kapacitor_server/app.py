@@ -7,6 +7,7 @@ import signal
 import threading
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from importlib.metadata import version
 from typing import Any
 
 from litestar import Litestar, MediaType, Response
@@ -14,7 +15,6 @@ from litestar.openapi import OpenAPIConfig
 from litestar.openapi.plugins import JsonRenderPlugin
 from litestar.openapi.spec import Components, SecurityScheme
 
-from kapacitor import __version__
 from kapacitor_server.api import api_routers, health, oauth
 from kapacitor_server.chores import run_chores
 from kapacitor_server.compat import compat_router
@@ -66,7 +66,7 @@ def create_app(settings: Settings) -> Litestar:
         logging_config=None,
         openapi_config=OpenAPIConfig(
             title="Kapacitor",
-            version=__version__,
+            version=version("kapacitor"),
             render_plugins=[JsonRenderPlugin(path=["/", "/openapi.json"], media_type=MediaType.JSON)],
             components=Components(security_schemes={"bearer": SecurityScheme(type="http", scheme="bearer")}),
         ),

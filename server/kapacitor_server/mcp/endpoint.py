@@ -1,5 +1,6 @@
 """`/mcp`: the tools over stateless streamable HTTP, through the MCP SDK."""
 
+from importlib.metadata import version
 from typing import Any
 
 import msgspec
@@ -9,7 +10,6 @@ from mcp import types
 from mcp.server import Server, ServerRequestContext
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 
-from kapacitor import __version__
 from kapacitor_server.gateway.bodies import small_body
 from kapacitor_server.gateway.callers import HttpRequest, bearer_context
 from kapacitor_server.gateway.errors import as_problem
@@ -38,7 +38,7 @@ async def _call_tool(call: ServerRequestContext[Any], params: types.CallToolRequ
 def new_session_manager() -> StreamableHTTPSessionManager:
     server: Server[Any] = Server(
         "kapacitor",
-        version=__version__,
+        version=version("kapacitor"),
         instructions="\n\n".join(toolset.instructions for toolset in TOOLSETS.values()),
         on_list_tools=_list_tools,
         on_call_tool=_call_tool,
