@@ -1,4 +1,8 @@
-"""Reads a route's arguments with the model that its tool uses, and describes them from that model."""
+"""Reads a route's arguments with the model that its tool uses, and describes them from that model.
+
+Litestar's binding is not used for these, because a tool, its route and its page must share one model, and so accept
+the same values and give the same errors, which never quote a value.
+"""
 
 from dataclasses import dataclass
 from typing import Any, TypeVar, get_origin

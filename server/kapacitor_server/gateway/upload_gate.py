@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, nullcontext
 
 from kapacitor.contract.uploads import MAX_UPLOAD_BYTES, MB
-from kapacitor_server.gateway.bodies import body_chunks
+from kapacitor_server.gateway.bodies import body_chunks, content_encoding
 from kapacitor_server.gateway.callers import HttpRequest
 from kapacitor_server.ingest.batches import decompress, too_large
 from kapacitor_server.problems import Unavailable
@@ -40,7 +40,7 @@ class UploadGate:
     @asynccontextmanager
     async def body(self, request: HttpRequest, tenant_id: int) -> AsyncIterator[bytes]:
         """The decompressed body. It waits its turn on disk, so that a slow sender holds no place."""
-        encoding = request.headers.get("content-encoding", "").lower()
+        encoding = content_encoding(request)
         # One tenant never takes every place, so its import cannot hold up another's live turn.
         tenant = self._tenants.setdefault(tenant_id, asyncio.Semaphore(self._per_tenant))
         with tempfile.SpooledTemporaryFile(MB) as spool:

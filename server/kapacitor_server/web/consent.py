@@ -5,7 +5,7 @@ from typing import Literal
 from litestar import Response, get, post
 
 from kapacitor_server.arguments import Arguments, Name
-from kapacitor_server.gateway.bodies import parse_fields
+from kapacitor_server.gateway.bodies import query_fields
 from kapacitor_server.gateway.callers import Ctx, HttpRequest
 from kapacitor_server.oauth.clients import CLI
 from kapacitor_server.oauth.server import answer_consent, describe_request
@@ -21,7 +21,7 @@ class Decision(Arguments):
 
 @get("/oauth/authorize")
 async def consent_page(ctx: Ctx, request: HttpRequest) -> Response[str]:
-    app = await describe_request(ctx, parse_fields(request.scope["query_string"]))
+    app = await describe_request(ctx, query_fields(request))
     action = f"/oauth/authorize?{request.url.query}"
     return page(request, "consent", form_leaves_site=True, app=app, is_ours=app["client_id"] == CLI.id, action=action)
 
@@ -29,7 +29,7 @@ async def consent_page(ctx: Ctx, request: HttpRequest) -> Response[str]:
 @post("/oauth/authorize")
 async def give_consent(ctx: Ctx, request: HttpRequest) -> Response[str]:
     approved = (await from_form(Decision, request)).decision == "approve"
-    return redirect(request, await answer_consent(ctx, parse_fields(request.scope["query_string"]), approved))
+    return redirect(request, await answer_consent(ctx, query_fields(request), approved))
 
 
 @get("/device")

@@ -1,10 +1,12 @@
 """Signing in and out: with a provider, a link or an invitation."""
 
+from typing import Annotated
+
 from litestar import Response, get, post
-from litestar.params import FromPath
+from litestar.params import FromPath, HeaderParameter
 
 from kapacitor_server.arguments import Arguments, Name
-from kapacitor_server.gateway.bodies import parse_fields
+from kapacitor_server.gateway.bodies import query_fields
 from kapacitor_server.gateway.callers import Ctx, HttpRequest, limit_by_address, services_of
 from kapacitor_server.identity import admission, links, signin
 from kapacitor_server.identity.grants import revoke_grant
@@ -13,6 +15,11 @@ from kapacitor_server.web.browser import SESSION_COOKIE, browser_context, from_f
 from kapacitor_server.web.pages import link, page, redirect
 
 _TRIES_PER_MINUTE = 300
+
+# Headers are bound by Litestar. Query parameters are read from the request, because its binding takes the last
+# value of a repeated parameter, and these pages take the first.
+UserAgent = Annotated[str, HeaderParameter(name="user-agent")]
+FetchSite = Annotated[str, HeaderParameter(name="sec-fetch-site")]
 
 
 class Choice(Arguments):
@@ -30,10 +37,6 @@ def _signed_in(request: HttpRequest, cookie: str, then: str | None = None) -> Re
     return response
 
 
-def _user_agent(request: HttpRequest) -> str:
-    return request.headers.get("user-agent", "")
-
-
 @get("/signin")
 async def signin_page(request: HttpRequest) -> Response[str]:
     providers = provider_titles(services_of(request).settings)
@@ -41,12 +44,14 @@ async def signin_page(request: HttpRequest) -> Response[str]:
 
 
 @get("/signin/link/{secret:str}")
-async def use_link(request: HttpRequest, secret: FromPath[str]) -> Response[str]:
+async def use_link(
+    request: HttpRequest, secret: FromPath[str], user_agent: UserAgent = "", fetch_site: FetchSite = ""
+) -> Response[str]:
     await limit_by_address(request, "sign-ins", _TRIES_PER_MINUTE)
     # Another site could otherwise sign this browser in to an account of its choosing, unnoticed.
-    if request.headers.get("sec-fetch-site") in ("cross-site", "same-site"):
+    if fetch_site in ("cross-site", "same-site"):
         return page(request, "confirm_link", here=link(request.url.path, next=request.query_params.get("next")))
-    cookie = await links.use_signin_link(services_of(request), secret, _user_agent(request))
+    cookie = await links.use_signin_link(services_of(request), secret, user_agent)
     return _signed_in(request, cookie, request.query_params.get("next"))
 
 
@@ -65,25 +70,28 @@ async def connect_provider(ctx: Ctx, request: HttpRequest, provider: FromPath[st
 
 
 @get("/signin/{provider:str}/callback")
-async def back_from_provider(request: HttpRequest, provider: FromPath[str]) -> Response[str]:
-    services, answer = services_of(request), dict(parse_fields(request.scope["query_string"]))
+async def back_from_provider(
+    request: HttpRequest, provider: FromPath[str], user_agent: UserAgent = ""
+) -> Response[str]:
+    services = services_of(request)
+    answer = dict(query_fields(request))
     attempt, identity = await signin.identify(services, visitor(request), provider, answer)
     if attempt.connects_grant:
         await admission.connect_identity(await browser_context(request), identity, attempt.connects_grant)
         return redirect(request, attempt.next)
     doors = await admission.doors_for(services, identity, attempt.invitation)
     if door := admission.door_without_asking(doors):
-        return _signed_in(request, await admission.enter(services, identity, door, _user_agent(request)), attempt.next)
+        return _signed_in(request, await admission.enter(services, identity, door, user_agent), attempt.next)
     await signin.keep(services, visitor(request), attempt)
     return page(request, "choose_tenant", doors=doors, identity=identity)
 
 
 @post("/signin/tenant")
-async def choose_tenant(request: HttpRequest) -> Response[str]:
+async def choose_tenant(request: HttpRequest, user_agent: UserAgent = "") -> Response[str]:
     services, choice = services_of(request), await from_form(Choice, request)
     attempt, identity = await signin.resume(services, visitor(request))
     door = admission.door_to(choice.tenant, await admission.doors_for(services, identity, attempt.invitation))
-    return _signed_in(request, await admission.enter(services, identity, door, _user_agent(request)), attempt.next)
+    return _signed_in(request, await admission.enter(services, identity, door, user_agent), attempt.next)
 
 
 @get("/invite/{secret:str}")
@@ -97,11 +105,9 @@ async def invitation_page(request: HttpRequest, secret: FromPath[str]) -> Respon
 
 
 @post("/invite/{secret:str}")
-async def accept_invitation(request: HttpRequest, secret: FromPath[str]) -> Response[str]:
+async def accept_invitation(request: HttpRequest, secret: FromPath[str], user_agent: UserAgent = "") -> Response[str]:
     newcomer = await from_form(Newcomer, request)
-    cookie = await links.accept_invitation(
-        services_of(request), secret, newcomer.username, newcomer.name, _user_agent(request)
-    )
+    cookie = await links.accept_invitation(services_of(request), secret, newcomer.username, newcomer.name, user_agent)
     return _signed_in(request, cookie)
 
 
