@@ -1,10 +1,12 @@
 """Decides whose turn it is to upload."""
 
 import asyncio
+import os
 import tempfile
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, nullcontext
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import IO
 
 from kapacitor.contract.uploads import MAX_UPLOAD_BYTES, MB
 from kapacitor_server.gateway.bodies import body_chunks, content_encoding
@@ -13,59 +15,84 @@ from kapacitor_server.ingest.batches import decompress, too_large
 from kapacitor_server.problems import Unavailable
 
 _LIVE_TURN_BYTES = 8 * 1024
+"""An upload that is larger than this as sent is taken for a part of an import, not a turn of a live session."""
 _ORDINARY_UPLOAD_BYTES = 8 * MB
 _QUEUE_SECONDS = 30
 _RECENT_SECONDS = 2
 
 
 class UploadGate:
-    """Bounds memory and connections: a few uploads at a time, and only one that is very large."""
+    """Bounds memory and database connections: a few ordinary uploads run at a time, and only one very large one."""
 
     def __init__(self, at_once: int) -> None:
-        self._any = asyncio.Semaphore(at_once)
-        self._large = asyncio.Semaphore(1)
-        self._per_tenant = max(at_once - 1, 1)
-        self._tenants: dict[int, asyncio.Semaphore] = {}
-        self._bulk: dict[int, asyncio.Semaphore] = {}
+        self._ordinary_places = asyncio.Semaphore(at_once)
+        self._large_place = asyncio.Semaphore(1)
+        # One tenant never takes every place, so its import cannot hold up another tenant's live session.
+        self._places_per_tenant = max(at_once - 1, 1)
+        self._tenant_places: dict[int, asyncio.Semaphore] = {}
+        self._tenant_import_place: dict[int, asyncio.Semaphore] = {}
         self._last_seen: dict[int, float] = {}
+        """When each tenant last made a request of any kind, with the most recent tenant last."""
 
     def note_request(self, tenant_id: int) -> None:
-        self._last_seen.pop(tenant_id, None)  # keeps them in order of time
+        self._last_seen.pop(tenant_id, None)  # Inserting it afresh moves it to the end.
         self._last_seen[tenant_id] = time.monotonic()
-
-    def _has_neighbour(self, tenant_id: int) -> bool:
-        latest = next((seen for other, seen in reversed(self._last_seen.items()) if other != tenant_id), None)
-        return latest is not None and time.monotonic() - latest < _RECENT_SECONDS
 
     @asynccontextmanager
     async def body(self, request: HttpRequest, tenant_id: int) -> AsyncIterator[bytes]:
-        """The decompressed body. It waits its turn on disk, so that a slow sender holds no place."""
+        """Yields the decompressed body when its turn comes, and holds its place until the block ends.
+
+        The body is received into a temporary file first, so that a slow sender holds no place.
+        """
         encoding = content_encoding(request)
-        # One tenant never takes every place, so its import cannot hold up another's live turn.
-        tenant = self._tenants.setdefault(tenant_id, asyncio.Semaphore(self._per_tenant))
         with tempfile.SpooledTemporaryFile(MB) as spool:
-            async for chunk in body_chunks(request, MAX_UPLOAD_BYTES, too_large()):
-                try:
-                    spool.write(chunk)
-                except OSError:
-                    raise Unavailable("The server is out of temporary space. Try again later.", retry_after=5) from None
-
-            def inflate(limit: int) -> bytes | None:
-                size = spool.seek(0, 2)
-                spool.seek(0)
-                return decompress(spool.read(), encoding, limit) if size <= limit else None
-
-            # While another tenant is at work, an import goes one batch at a time and leaves it a core.
-            gives_way = spool.tell() > _LIVE_TURN_BYTES and self._has_neighbour(tenant_id)
-            bulk = _turn(self._bulk.setdefault(tenant_id, asyncio.Semaphore(1))) if gives_way else nullcontext()
-            async with bulk, _turn(tenant), _turn(self._any):
-                if (data := await asyncio.to_thread(inflate, _ORDINARY_UPLOAD_BYTES)) is not None:
+            await _receive(request, spool)
+            # The real size shows only on decompressing, so every upload is first tried as an ordinary one.
+            async with self._ordinary_turn(tenant_id, sent_bytes=spool.tell()):
+                data = await asyncio.to_thread(_decompressed, spool, encoding, _ORDINARY_UPLOAD_BYTES)
+                if data is not None:
                     yield data
                     return
-            async with _turn(self._large):
-                if (data := await asyncio.to_thread(inflate, MAX_UPLOAD_BYTES)) is None:
+            async with _turn(self._large_place):
+                data = await asyncio.to_thread(_decompressed, spool, encoding, MAX_UPLOAD_BYTES)
+                if data is None:
                     raise too_large()
                 yield data
+
+    @asynccontextmanager
+    async def _ordinary_turn(self, tenant_id: int, sent_bytes: int) -> AsyncIterator[None]:
+        async with AsyncExitStack() as held:
+            # While another tenant is active, an import goes one batch at a time, to leave that tenant a core.
+            if sent_bytes > _LIVE_TURN_BYTES and self._another_tenant_is_active(tenant_id):
+                import_place = self._tenant_import_place.setdefault(tenant_id, asyncio.Semaphore(1))
+                await held.enter_async_context(_turn(import_place))
+            tenant_places = self._tenant_places.setdefault(tenant_id, asyncio.Semaphore(self._places_per_tenant))
+            await held.enter_async_context(_turn(tenant_places))
+            await held.enter_async_context(_turn(self._ordinary_places))
+            yield
+
+    def _another_tenant_is_active(self, tenant_id: int) -> bool:
+        for other_id, seen_at in reversed(self._last_seen.items()):
+            if other_id != tenant_id:
+                return time.monotonic() - seen_at < _RECENT_SECONDS
+        return False
+
+
+async def _receive(request: HttpRequest, spool: IO[bytes]) -> None:
+    async for chunk in body_chunks(request, MAX_UPLOAD_BYTES, too_large()):
+        try:
+            spool.write(chunk)
+        except OSError:
+            raise Unavailable("The server is out of temporary space. Try again later.", retry_after=5) from None
+
+
+def _decompressed(spool: IO[bytes], encoding: str, limit: int) -> bytes | None:
+    """None if the body is over `limit`, either as sent or decompressed."""
+    sent_bytes = spool.seek(0, os.SEEK_END)
+    if sent_bytes > limit:
+        return None
+    spool.seek(0)
+    return decompress(spool.read(), encoding, limit)
 
 
 @asynccontextmanager
