@@ -40,8 +40,11 @@ def _on_stop_signal(action: Callable[[], None]) -> None:
         loop.call_soon_threadsafe(action)
         previous(*arguments)
 
+    if threading.current_thread() is not threading.main_thread():
+        return  # Only the main thread may set a signal's handler.
     for number in (signal.SIGINT, signal.SIGTERM):
-        if callable(previous := signal.getsignal(number)) and threading.current_thread() is threading.main_thread():
+        previous = signal.getsignal(number)
+        if callable(previous):
             signal.signal(number, functools.partial(handle, previous))
 
 
@@ -51,7 +54,7 @@ def create_app(settings: Settings) -> Litestar:
         app.state.mcp = new_session_manager()
         app.state.upload_gate = UploadGate(at_once=min(settings.pool_size // 2, 2 * settings.ingest_processes + 1))
         async with Services.open(settings) as app.state.services, app.state.mcp.run():
-            _on_stop_signal(app.state.services.live.close)  # or open streams would hold up the shutdown
+            _on_stop_signal(app.state.services.live.close)  # Open streams would hold up the shutdown.
             chores = asyncio.create_task(run_chores(app.state.services))
             try:
                 yield
@@ -71,16 +74,18 @@ def create_app(settings: Settings) -> Litestar:
             components=Components(security_schemes={"bearer": SecurityScheme(type="http", scheme="bearer")}),
         ),
     )
-    app.asgi_handler = observed(app.asgi_handler)  # Litestar's own middleware never sees an unknown address
+    # This wraps the whole app, because Litestar's middleware never sees a request for an unknown address.
+    app.asgi_handler = observed(app.asgi_handler)
     return app
 
 
 def _render_error(request: HttpRequest, error: Exception) -> Response[Any]:
-    """For what no router's own handler caught. A browser at a wrong address gets a page."""
-    is_for_program = request.url.path.startswith(("/api/", "/mcp")) or "text/html" not in request.headers.get(
-        "accept", ""
-    )
-    return json_error(request, error) if is_for_program else error_page(request, error)
+    """Answers an error that no router's own handler caught. A browser at a wrong address gets a page."""
+    is_api_path = request.url.path.startswith(("/api/", "/mcp"))
+    accepts_html = "text/html" in request.headers.get("accept", "")
+    if accepts_html and not is_api_path:
+        return error_page(request, error)
+    return json_error(request, error)
 
 
 def worker_app() -> Litestar:
@@ -89,5 +94,6 @@ def worker_app() -> Litestar:
     settings = load_settings()
     configure_logs(settings.log_level)
     app = create_app(settings)
-    gc.freeze()  # or each full collection walks every imported module, and a request waits for it
+    # Without this, each full garbage collection would walk every imported module while a request waits.
+    gc.freeze()
     return app

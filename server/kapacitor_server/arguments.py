@@ -26,7 +26,10 @@ class Arguments(BaseModel):
         schema = cls.model_json_schema()
         properties = {}
         for name, field in schema["properties"].items():
-            field = {**field.pop("anyOf", [{}])[0], **field}
+            if "anyOf" in field:
+                # Pydantic describes `X | None` as a choice with X first. Only X is kept.
+                not_null, *_ = field.pop("anyOf")
+                field = not_null | field
             del field["title"]
             if not field.get("default"):
                 field.pop("default", None)
@@ -35,7 +38,10 @@ class Arguments(BaseModel):
             if name not in without:
                 properties[name] = field
         required = [name for name in schema.get("required", ()) if name not in without]
-        return {"type": "object", "properties": properties} | ({"required": required} if required else {})
+        described = {"type": "object", "properties": properties}
+        if required:
+            described["required"] = required
+        return described
 
 
 def _complaints(error: ValidationError) -> str:
@@ -44,7 +50,8 @@ def _complaints(error: ValidationError) -> str:
     for item in error.errors()[:5]:
         field = storable(".".join(map(str, item["loc"]))[:80])
         complaint = "not a known argument" if item["type"] == "extra_forbidden" else item["msg"]
-        complaints.append(f"{field}: " * bool(field) + complaint.removeprefix("Value error, "))
+        complaint = complaint.removeprefix("Value error, ")
+        complaints.append(f"{field}: {complaint}" if field else complaint)
     return "; ".join(complaints).rstrip(".") + "."
 
 

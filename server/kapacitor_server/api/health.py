@@ -17,10 +17,8 @@ async def healthz() -> dict[str, str]:
 async def readyz(request: HttpRequest) -> dict[str, str]:
     services = services_of(request)
     await services.db.ping()
-    return {
-        "status": "ok",
-        "redis": "ok" if await services.redis.attempt(lambda redis: redis.ping()) else "down",
-    }
+    redis_answers = await services.redis.attempt(lambda redis: redis.ping())
+    return {"status": "ok", "redis": "ok" if redis_answers else "down"}
 
 
 @get("/metrics", media_type=CONTENT_TYPE_PLAIN_0_0_4, include_in_schema=False)

@@ -43,10 +43,15 @@ def bearer_token(request: Connection) -> str:
 async def bearer_context(request: Connection, surface: Surface) -> Context:
     caller = await authenticate(services_of(request), bearer_token(request))
     require_scope(caller, surface)
-    where = (
-        label(unquote(request.headers.get(name, "")), 300) for name in (REPO_HEADER, BRANCH_HEADER, SESSION_HEADER)
-    )
-    return await admit(request, caller, Workplace(*where))
+    repo = _header_label(request, REPO_HEADER)
+    branch = _header_label(request, BRANCH_HEADER)
+    session_id = _header_label(request, SESSION_HEADER)
+    return await admit(request, caller, Workplace(repo, branch, session_id))
+
+
+def _header_label(request: Connection, name: str) -> str | None:
+    """The client percent-encodes these headers, as a branch's name need not be ASCII."""
+    return label(unquote(request.headers.get(name, "")), 300)
 
 
 async def api_context(request: HttpRequest) -> Context:
@@ -58,6 +63,6 @@ async def upload_context(request: HttpRequest) -> Context:
 
 
 async def limit_by_address(request: Connection, what: str, per_minute: int) -> None:
-    """For what anyone may try without a login."""
+    """Limits the rate of something that needs no login, and so has no member to count it against."""
     address = request.client.host if request.client else "unknown"
     await services_of(request).redis.limit(f"{what}:{address}", per_minute, 60, what)

@@ -34,9 +34,13 @@ def from_query(model: type[A], request: HttpRequest, **from_path: str) -> A:
     """An empty parameter counts as left out, and an unknown one is ignored."""
     values: dict[str, Any] = {}
     for name, field in model.model_fields.items():
-        given = request.query_params.getall(_SHORT_NAMES.get(name, name), []) or request.query_params.getall(name, [])
-        if given := [value for value in given if value.strip()]:
-            values[name] = given if get_origin(field.annotation) is list else given[-1]
+        given = request.query_params.getall(_SHORT_NAMES.get(name, name), [])
+        if not given:
+            given = request.query_params.getall(name, [])
+        filled = [value for value in given if value.strip()]
+        if filled:
+            takes_many = get_origin(field.annotation) is list
+            values[name] = filled if takes_many else filled[-1]
     return model.parse(values | from_path)
 
 
@@ -53,24 +57,27 @@ def described(query: type[Arguments] | None = None, body: type[Arguments] | str 
             operation = super().to_schema()
             parameters = operation.setdefault("parameters", [])
             in_path = {parameter["name"] for parameter in parameters}
-            schema = query.json_schema(without=in_path) if query else {"properties": {}}
-            parameters += [
-                {
-                    "name": _SHORT_NAMES.get(name, name),
-                    "in": "query",
-                    "schema": field,
-                    "required": name in schema.get("required", ()),
-                }
-                for name, field in schema["properties"].items()
-            ]
-            if isinstance(body, str):
-                operation["requestBody"] = {"content": {body: {"schema": {"type": "string", "format": "binary"}}}}
-            elif body:
-                operation["requestBody"] = {
-                    "content": {"application/json": {"schema": body.json_schema(without=in_path)}}
-                }
+            if query:
+                parameters += _query_parameters(query, in_path)
+            if body:
+                operation["requestBody"] = {"content": _body_content(body, in_path)}
             operation["responses"].pop("400", None)
             operation["responses"]["default"] = _ERROR
             return operation
 
     return Described
+
+
+def _query_parameters(model: type[Arguments], in_path: set[str]) -> list[dict[str, Any]]:
+    schema = model.json_schema(without=in_path)
+    required = schema.get("required", ())
+    return [
+        {"name": _SHORT_NAMES.get(name, name), "in": "query", "schema": field, "required": name in required}
+        for name, field in schema["properties"].items()
+    ]
+
+
+def _body_content(body: type[Arguments] | str, in_path: set[str]) -> dict[str, Any]:
+    if isinstance(body, str):
+        return {body: {"schema": {"type": "string", "format": "binary"}}}
+    return {"application/json": {"schema": body.json_schema(without=in_path)}}

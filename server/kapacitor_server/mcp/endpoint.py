@@ -55,6 +55,7 @@ async def mcp_endpoint(scope: Scope, receive: Receive, send: Send) -> None:
         refusal = Invalid("This endpoint is stateless. Send each message with POST.")
         refusal.status = 405
         raise refusal
+    # The SDK reads the body itself. It is read here first, within our limits, and then handed over again.
     unread = [{"type": "http.request", "body": await small_body(request)}]
 
     async def replay() -> Any:

@@ -21,13 +21,17 @@ SESSION_COOKIE = "kapacitor_session"
 VISITOR_COOKIE = "kapacitor_visitor"
 CSRF_FIELD = "_csrf_token"
 
+# One slash, then visible ASCII other than a backslash. Browsers read both `//host` and `/\host` as another site.
+_LOCAL_PATH = re.compile(r"/(?!/)[!-\[\]-~]{0,4000}")
+
 
 def _is_https(request: Connection) -> bool:
     return services_of(request).settings.public_url.startswith("https:")
 
 
 def _full_name(request: Connection, name: str) -> str:
-    return f"__Host-{name}" if _is_https(request) else name  # which no sibling domain can set
+    """Over HTTPS the name gets the `__Host-` prefix, so that browsers let no sibling domain set this cookie."""
+    return f"__Host-{name}" if _is_https(request) else name
 
 
 def cookie(request: Connection, name: str) -> str:
@@ -43,9 +47,11 @@ def set_cookie(request: Connection, response: Response[Any], name: str, value: s
 
 def visitor(request: Connection) -> str:
     """A secret for this browser, before anyone signs in. It never becomes a session."""
-    if not cookie(request, VISITOR_COOKIE) and "new_visitor" not in request.state:
-        request.state.new_visitor = secrets.token_hex(32)
-    return cookie(request, VISITOR_COOKIE) or str(request.state.new_visitor)
+    if known := cookie(request, VISITOR_COOKIE):
+        return known
+    if "new_visitor" not in request.state:
+        request.state.new_visitor = secrets.token_hex(32)  # `pages.respond` sets the cookie from this.
+    return str(request.state.new_visitor)
 
 
 def csrf_token(request: Connection) -> str:
@@ -75,4 +81,4 @@ async def from_form(model: type[A], request: HttpRequest) -> A:
 
 def local_path(wanted: str | None) -> str:
     """`wanted` if it stays on this site, else the home page."""
-    return wanted if wanted and re.fullmatch(r"/(?!/)[!-\[\]-~]{0,4000}", wanted) else "/"
+    return wanted if wanted and _LOCAL_PATH.fullmatch(wanted) else "/"

@@ -28,13 +28,15 @@ async def consent_page(ctx: Ctx, request: HttpRequest) -> Response[str]:
 
 @post("/oauth/authorize")
 async def give_consent(ctx: Ctx, request: HttpRequest) -> Response[str]:
-    approved = (await from_form(Decision, request)).decision == "approve"
+    answer = await from_form(Decision, request)
+    approved = answer.decision == "approve"
     return redirect(request, await answer_consent(ctx, query_fields(request), approved))
 
 
 @get("/device")
 async def device_page(ctx: Ctx, request: HttpRequest) -> Response[str]:
-    if not (code := request.query_params.get("user_code", "")[:40]):
+    code = request.query_params.get("user_code", "")[:40]
+    if not code:
         return page(request, "device")
     app = await decide_device(ctx, code)
     return page(

@@ -53,6 +53,8 @@ def markdown(text: str) -> Markup:
 
 
 def tool_text(text: str, is_call: bool, touches_files: bool) -> Markup:
-
-    is_diff = (is_call and touches_files and _DIFF_LINE.search(text)) or text.startswith("diff --git")
-    return Markup(_highlight(text, "diff") if is_diff else "") or escape(text)
+    """A tool's call or result as HTML: highlighted if it is a diff, and otherwise only escaped."""
+    is_edit = is_call and touches_files and _DIFF_LINE.search(text)
+    is_diff = is_edit or text.startswith("diff --git")
+    highlighted = _highlight(text, "diff") if is_diff else ""
+    return Markup(highlighted) if highlighted else escape(text)

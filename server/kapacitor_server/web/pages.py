@@ -45,14 +45,18 @@ def _ago(time: datetime) -> str:
     seconds = (datetime.now(UTC) - time).total_seconds()
     if not -60 < seconds < 7 * 86_400:
         return f"{time.day} {time:%b %Y}"
-    spans = ((86_400, "d"), (3600, "h"), (60, "min"))
-    return next((f"{seconds // span:.0f} {unit} ago" for span, unit in spans if seconds >= span), "just now")
+    for span, unit in ((86_400, "d"), (3600, "h"), (60, "min")):
+        if seconds >= span:
+            return f"{seconds // span:.0f} {unit} ago"
+    return "just now"
 
 
 def _compact(number: int) -> str:
-    return next(
-        (f"{number / size:.1f}{unit}" for size, unit in ((1e6, "M"), (1e3, "k")) if number >= size), str(number)
-    )
+    if number >= 1e6:
+        return f"{number / 1e6:.1f}M"
+    if number >= 1e3:
+        return f"{number / 1e3:.1f}k"
+    return str(number)
 
 
 def _agent_name(provider: str) -> str:
@@ -89,7 +93,11 @@ def respond(request: HttpRequest, body: str, status: int, headers: dict[str, str
 def page(
     request: HttpRequest, template: str, /, status: int = 200, form_leaves_site: bool = False, **values: Any
 ) -> Response[str]:
-    """Browsers apply `form-action` to redirects, so a form that ends at another site goes without it."""
+    """Renders `template` with `values`.
+
+    Set `form_leaves_site` if the page's form redirects to another site. Browsers apply the `form-action` policy to
+    redirects too, so that page is sent without it.
+    """
     html = _templates.get_template(f"{template}.html").render(
         viewer=request.state.get("caller"),
         csrf=csrf_token(request),
@@ -106,19 +114,27 @@ def redirect(request: HttpRequest, location: str) -> Response[str]:
 
 
 def wants_fragment(request: HttpRequest) -> bool:
-    """Whether our script asks, to put the answer into a page that is already open."""
+    """Whether the request comes from the dashboard's script, which puts the answer into a page that is open."""
     return "x-fragment" in request.headers
 
 
 def error_page(request: HttpRequest, error: Exception) -> Response[str]:
     problem = as_problem(error)
     if problem.status == 401 and not wants_fragment(request):
-        here = request.url.path + (f"?{request.url.query}" if request.url.query else "")
-        return redirect(request, link("/signin", next=here if request.method == "GET" and here != "/" else None))
+        return redirect(request, link("/signin", next=_address_to_return_to(request)))
     message = "You are signed out. Reload the page to sign in." if problem.status == 401 else problem.message
     heading = _HEADINGS.get(problem.status, "That did not work")
-    response = page(
-        request, "_problem" if wants_fragment(request) else "message", problem.status, heading=heading, message=message
-    )
+    template = "_problem" if wants_fragment(request) else "message"
+    response = page(request, template, problem.status, heading=heading, message=message)
     response.headers.update(problem_headers(problem))
     return response
+
+
+def _address_to_return_to(request: HttpRequest) -> str | None:
+    """Where to go after signing in. None means the home page, as a form cannot be sent again by a redirect."""
+    if request.method != "GET":
+        return None
+    address = request.url.path
+    if request.url.query:
+        address += f"?{request.url.query}"
+    return None if address == "/" else address

@@ -88,7 +88,8 @@ async def back_from_provider(
 
 @post("/signin/tenant")
 async def choose_tenant(request: HttpRequest, user_agent: UserAgent = "") -> Response[str]:
-    services, choice = services_of(request), await from_form(Choice, request)
+    services = services_of(request)
+    choice = await from_form(Choice, request)
     attempt, identity = await signin.resume(services, visitor(request))
     door = admission.door_to(choice.tenant, await admission.doors_for(services, identity, attempt.invitation))
     return _signed_in(request, await admission.enter(services, identity, door, user_agent), attempt.next)
