@@ -14,8 +14,10 @@ _SAFE_MESSAGES = ("kapacitor_server", "uvicorn")
 def _scrub(record: logging.LogRecord) -> bool:
     """An exception's message, or a library's, may quote its input. Only the type and the place are kept."""
     if not record.name.startswith(_SAFE_MESSAGES):
-        record.msg, record.args = f"a message from {record.filename}:{record.lineno}", None
-    if record.exc_info and (error := record.exc_info[1]):
+        record.msg = f"a message from {record.filename}:{record.lineno}"
+        record.args = None
+    _, error, _ = record.exc_info or (None, None, None)
+    if error:
         frames = traceback.extract_tb(error.__traceback__)
         record.error = type(error).__name__
         record.stack = [f"{frame.filename}:{frame.lineno} {frame.name}" for frame in frames]

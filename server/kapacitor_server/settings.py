@@ -27,6 +27,21 @@ def _default_dir(for_root: str, xdg_variable: str, under_home: str) -> Path:
     return Path(os.environ.get(xdg_variable) or Path.home() / under_home) / "kapacitor"
 
 
+def _is_valid_url(setting: str, url: str) -> bool:
+    schemes = _URL_SCHEMES[setting]
+    try:
+        parts = urlsplit(url)
+        # A database URL may list several hosts, so it has no single port to check.
+        if setting != "database_url" and parts.port == 0:
+            return False
+    except ValueError:  # This error is not passed on, because its message may quote a password.
+        return False
+    # A database or Redis may be reached through a socket, but a web address needs a host.
+    if "http" in schemes and not parts.hostname:
+        return False
+    return parts.scheme in schemes
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="KAPACITOR_", env_ignore_empty=True)
 
@@ -103,21 +118,20 @@ class Settings(BaseSettings):
     @field_validator(*_URL_SCHEMES)
     @classmethod
     def _check_url(cls, url: str | None, info: ValidationInfo) -> str | None:
-        schemes = _URL_SCHEMES[str(info.field_name)]
-        try:
-            parts = urlsplit(url or "")
-            # A database URL may list several hosts, which has no one port.
-            is_valid = parts.scheme in schemes and (info.field_name == "database_url" or parts.port != 0)
-        except ValueError:  # its message may quote a password
-            is_valid = False
-        if url and not (is_valid and (parts.hostname or "http" not in schemes)):
-            raise ValueError(f"must be a URL that starts with {schemes[0]}://")
-        return url and url.rstrip("/")
+        if not url:
+            return url
+        setting = str(info.field_name)
+        if not _is_valid_url(setting, url):
+            usual_scheme = _URL_SCHEMES[setting][0]
+            raise ValueError(f"must be a URL that starts with {usual_scheme}://")
+        return url.rstrip("/")
 
     @field_validator("trusted_proxies")
     @classmethod
     def _check_networks(cls, networks: str) -> str:
-        for network in networks.split(",") if networks != "*" else ():
+        if networks == "*":
+            return networks
+        for network in networks.split(","):
             ipaddress.ip_network(network.strip())
         return networks
 
@@ -136,9 +150,11 @@ def load_settings() -> Settings:
     try:
         return Settings()
     except ValidationError as error:
-        lines = [
-            "".join(f"KAPACITOR_{str(name).upper()}: " for name in item["loc"][:1])
-            + item["msg"].removeprefix("Value error, ")
-            for item in error.errors()
-        ]
+        lines = []
+        for item in error.errors():
+            line = item["msg"].removeprefix("Value error, ")
+            if item["loc"]:  # A check of several settings together has no location, and names them itself.
+                setting = str(item["loc"][0])
+                line = f"KAPACITOR_{setting.upper()}: {line}"
+            lines.append(line)
         raise SetupError("Fix these settings:\n  " + "\n  ".join(lines)) from None

@@ -14,6 +14,7 @@ from kapacitor_server.identity import grants, groups, links, members, tenants
 from kapacitor_server.ingest.batches import UploadHeader
 from kapacitor_server.ingest.uploads import store_upload
 from kapacitor_server.sharing.visibility import share
+from kapacitor_server.transcripts.model import MAIN
 
 
 def _claude_lines(turns: list[dict[str, Any]], start: datetime, branch: str) -> Iterator[bytes]:
@@ -26,11 +27,8 @@ def _claude_lines(turns: list[dict[str, Any]], start: datetime, branch: str) -> 
 
     for number, turn in enumerate(turns):
         if "tool" in turn:
-            yield line(
-                number,
-                "assistant",
-                {"type": "tool_use", "id": str(number), "name": turn["tool"], "input": turn["input"]},
-            )
+            call = {"type": "tool_use", "id": str(number), "name": turn["tool"], "input": turn["input"]}
+            yield line(number, "assistant", call)
             result = {
                 "type": "tool_result",
                 "tool_use_id": str(number),
@@ -46,14 +44,16 @@ def _claude_lines(turns: list[dict[str, Any]], start: datetime, branch: str) -> 
 
 
 async def _upload(ctx: Context, session: dict[str, Any]) -> None:
-    session_id, start = str(uuid.uuid4()), datetime.now(UTC) - timedelta(days=session["days_ago"], hours=2)
+    session_id = str(uuid.uuid4())
+    start = datetime.now(UTC) - timedelta(days=session["days_ago"], hours=2)
     header = {
         "provider": "claude",
         "repo": session["repo"],
         "title": session["title"],
         "visibility": session["visibility"],
     }
-    for agent_id, turns in {"": session["turns"], **session.get("subagents", {})}.items():
+    turns_by_agent = {MAIN: session["turns"], **session.get("subagents", {})}
+    for agent_id, turns in turns_by_agent.items():
         lines = list(_claude_lines(turns, start, session["branch"]))
         await store_upload(ctx, session_id, UploadHeader.parse(header | {"agent_id": agent_id}), lines)
     if "group" in session:
@@ -61,7 +61,7 @@ async def _upload(ctx: Context, session: dict[str, Any]) -> None:
 
 
 async def load_demo(services: Services) -> str:
-    """What to tell the person who started the server."""
+    """Loads the sample data, and returns what to tell the person who started the server."""
     sample = tomllib.loads(Path(__file__).with_suffix(".toml").read_text())
     operator = await tenants.create_tenant(services, "demo")
     await groups.create_group(operator, "payments")

@@ -23,8 +23,11 @@ tenant_argument = click.argument("tenant_slug", metavar="TENANT")
 
 
 def confirm(consequence: str, yes: bool) -> None:
-    if not yes and not (sys.stdin.isatty() and click.confirm(f"{consequence} Go on?", err=True)):
-        raise SetupError(f"{consequence} Nothing was changed. To go on without being asked, add --yes.")
+    if yes:
+        return
+    if sys.stdin.isatty() and click.confirm(f"{consequence} Go on?", err=True):
+        return
+    raise SetupError(f"{consequence} Nothing was changed. To go on without being asked, add --yes.")
 
 
 def with_services(settings: Settings, action: Callable[[Services], Awaitable[T]]) -> T:
@@ -36,7 +39,7 @@ def with_services(settings: Settings, action: Callable[[Services], Awaitable[T]]
 
 
 def remember_public_url(settings: Settings) -> None:
-    """So that a link made by another command leads to the port that the server chose."""
+    """Saves the URL, so that a link made by another command leads to the port that the server chose."""
     (settings.data_dir / _URL_FILE).write_text(settings.public_url)
 
 
@@ -49,7 +52,11 @@ def on_server(action: Callable[[Services], Awaitable[T]]) -> T:
     settings = load_settings()
     settings.public_url = settings.public_url or _last_public_url(settings)
     with database_for_command(settings) as url:
-        (require_current_schema if settings.database_url else migrate)(url)
+        # A command migrates only the private database. A configured one may be in use by an older release.
+        if settings.database_url:
+            require_current_schema(url)
+        else:
+            migrate(url)
         return with_services(settings.model_copy(update={"database_url": url}), action)
 
 
@@ -61,10 +68,11 @@ def on_tenant(slug: str, action: Callable[[Context], Awaitable[T]]) -> T:
 
 
 def on_tenants(slug: str | None, action: Callable[[Context], Awaitable[None]]) -> None:
-    """On the one named, or on each."""
+    """Runs `action` on the tenant named, or on every tenant if `slug` is None."""
 
     async def run(services: Services) -> None:
-        for each in await tenant_slugs(services) if slug is None else [slug]:
+        slugs = await tenant_slugs(services) if slug is None else [slug]
+        for each in slugs:
             await action(await as_operator(services, each))
 
     on_server(run)

@@ -38,16 +38,17 @@ def serve(host: str, port: int, workers: int, demo: bool) -> None:
     configured = load_settings()
     configure_logs(configured.log_level)
     _require_free_port(host, port)
-    for stop in (signal.SIGTERM, signal.SIGHUP):  # unwind, so that the databases are stopped in order
+    # Exiting by an exception closes the stack below, which stops the databases in order.
+    for stop in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(stop, lambda *_: sys.exit(0))
-    local_host = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
-    configured.public_url = configured.public_url or f"http://{local_host}:{port}"
+    configured.public_url = configured.public_url or _local_url(host, port)
     with ExitStack() as stack:
         if demo:
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="kapacitor-demo-")))
             scratch.chmod(0o711)
             configured.database_url = configured.redis_url = None
-            configured.data_dir, os.environ["KAPACITOR_DEMO"] = scratch, "on"
+            configured.data_dir = scratch
+            os.environ["KAPACITOR_DEMO"] = "on"
         settings = stack.enter_context(stores_for_server(configured))
         if not settings.auto_migrate and configured.database_url:
             schema.require_current_schema(configured.database_url)
@@ -58,11 +59,20 @@ def serve(host: str, port: int, workers: int, demo: bool) -> None:
             os.environ[SHARED_FOLDER_VARIABLE] = stack.enter_context(tempfile.TemporaryDirectory(prefix="kapacitor-"))
         greeting = f"Kapacitor is running at {settings.public_url}"
         if configured.database_url:
-            with_services(settings, lambda services: services.db.ping())  # a worker could only fail into its log
+            # A database that cannot be used is reported here, as a worker could only write that to its log.
+            with_services(settings, lambda services: services.db.ping())
         else:
             remember_public_url(settings)
             greeting += with_services(settings, load_demo if demo else welcome)
         _run_workers(settings, host, port, workers, greeting)
+
+
+def _local_url(host: str, port: int) -> str:
+    """The URL at which this machine reaches a server that listens on `host`."""
+    loopback_for_wildcard = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+    host = loopback_for_wildcard.get(host, host)
+    is_ipv6 = ":" in host
+    return f"http://[{host}]:{port}" if is_ipv6 else f"http://{host}:{port}"
 
 
 def _require_model(settings: Settings) -> None:

@@ -1,4 +1,4 @@
-"""Runs database programs as someone other than root, and no longer than we run."""
+"""Runs the database programs under an account other than root, and ends them if the server dies."""
 
 import contextlib
 import ctypes
@@ -25,9 +25,9 @@ _libc = ctypes.CDLL(None, use_errno=True)
 @dataclass(frozen=True)
 class Account:
     user: pwd.struct_passwd | None = None
-    """Whom to switch to. None: stay ourselves."""
+    """The user to run the programs as, or None to run them as the current user."""
     in_namespace: bool = False
-    """Only appear as that user, because the files lie where only root can enter."""
+    """The files lie where only root can enter, so the programs stay root and only appear as `user`, in a namespace."""
 
     @classmethod
     def for_paths(cls, data: Path, program: Path) -> "Account":
@@ -46,10 +46,11 @@ class Account:
         if not stat.S_ISDIR(found.st_mode) or found.st_uid not in (uid, os.geteuid()):
             raise SetupError(f"{path} belongs to someone else. Remove it, or set another KAPACITOR_DATA_DIR.")
         path.chmod(0o700)
-        wanted = (0, 0) if self.in_namespace else (uid, gid)
-        if found.st_uid != wanted[0]:
+        if self.in_namespace:
+            uid = gid = 0  # Inside the namespace, root's files appear to be the user's.
+        if found.st_uid != uid:
             for entry in [path, *path.rglob("*")]:
-                os.chown(entry, *wanted, follow_symlinks=False)
+                os.chown(entry, uid, gid, follow_symlinks=False)
 
     def start(
         self, command: Sequence[str | Path], log: IO[bytes], stop_signal: signal.Signals

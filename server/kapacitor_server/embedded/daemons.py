@@ -27,6 +27,8 @@ _log = logging.getLogger(__name__)
 
 _MAX_SOCKET_DIR_BYTES = 85
 _START_SECONDS = 120
+_IMPOSSIBLE_PID = 2**22 + 1
+"""Linux gives no process an id above 2**22."""
 _POSTGRES_OPTIONS = {
     "listen_addresses": "",
     "shared_buffers": "512MB",
@@ -83,7 +85,8 @@ def run_postgres(settings: Settings) -> Iterator[str]:
                 admin.execute("CREATE ROLE kapacitor LOGIN")
             if not admin.execute("SELECT FROM pg_database WHERE datname = 'kapacitor'").rowcount:
                 admin.execute("CREATE DATABASE kapacitor OWNER kapacitor")
-        if settings.semantic:  # only a superuser may; without pgvector, the server says so later
+        if settings.semantic:
+            # Only a superuser may create the extension. If pgvector is missing, the server reports that later.
             superuser_url = database_url(settings.data_dir, "postgres")
             with contextlib.suppress(psycopg.Error), psycopg.connect(superuser_url) as admin:
                 admin.execute("CREATE EXTENSION IF NOT EXISTS vector")
@@ -104,7 +107,7 @@ def run_valkey(settings: Settings) -> Iterator[str]:
             return bool(client.ping())
         return False
 
-    if answers():  # left by a server that was killed
+    if answers():  # This Valkey was left running by a server that was killed.
         with contextlib.suppress(redis.RedisError):
             client.shutdown(nosave=True)
     command: list[str | Path] = [valkey, "--port", "0", "--unixsocket", sockets / "valkey.sock"]
@@ -135,9 +138,10 @@ def _stop_orphan(cluster: Path, sockets: Path) -> None:
             if not _wait_until(lambda: not _runs_on(pid, cluster)):
                 raise SetupError(f"PostgreSQL (process {pid}) still runs on {cluster}. Stop it first.")
         if pid_file.exists():
-            # The rest of the file lets PostgreSQL check that none of the old backends is left.
+            # PostgreSQL will not start if some other program now has that id, so the id is replaced. The rest of
+            # the file stays, as it lets PostgreSQL check that none of the old backends is left.
             _, rest = pid_file.read_text().split("\n", 1)
-            pid_file.write_text(f"{2**22 + 1}\n{rest}")
+            pid_file.write_text(f"{_IMPOSSIBLE_PID}\n{rest}")
     (sockets / ".s.PGSQL.5432.lock").unlink(missing_ok=True)
 
 
@@ -162,18 +166,25 @@ def _running(
         with log.open("ab") as output:
             return account.start(command, output, stop)
 
-    process, stopping, restarting = start(), threading.Event(), threading.Lock()
+    process = start()
+    stopping = threading.Event()
+    restarting = threading.Lock()
+
+    def has_exited() -> bool:
+        return process.poll() is not None
 
     def restart_when_it_dies() -> None:
         nonlocal process
         while not stopping.wait(1):
-            with restarting, contextlib.suppress(OSError, SetupError):  # as on a full disk: try again
-                if process.poll() is not None and not stopping.is_set():
+            # A start that fails, as it may on a full disk, is tried again a second later.
+            with restarting, contextlib.suppress(OSError, SetupError):
+                if has_exited() and not stopping.is_set():
                     _log.warning("%s stopped; starting it again. See %s", Path(command[0]).name, log)
                     process = start()
 
     try:
-        if not _wait_until(lambda: process.poll() is not None or is_ready()) or process.poll() is not None:
+        settled = _wait_until(lambda: has_exited() or is_ready())
+        if not settled or has_exited():
             raise SetupError(f"{Path(command[0]).name} did not start. The end of {log}:\n{_tail(log)}")
         threading.Thread(target=restart_when_it_dies, daemon=True).start()
         yield

@@ -11,7 +11,7 @@ from kapacitor_server.problems import SetupError
 from kapacitor_server.settings import Settings
 
 
-def _turn(settings: Settings) -> FileLock:
+def _startup_lock(settings: Settings) -> FileLock:
     """Held while deciding who starts PostgreSQL, so that two commands never both do."""
     try:
         if not settings.data_dir.exists():
@@ -24,7 +24,8 @@ def _turn(settings: Settings) -> FileLock:
     return FileLock(settings.data_dir / "startup.lock")
 
 
-def _claim(settings: Settings, stack: ExitStack) -> bool:
+def _claim_data_dir(settings: Settings, stack: ExitStack) -> bool:
+    """Takes the data directory until `stack` closes. False if another process has it."""
     try:
         stack.enter_context(FileLock(settings.data_dir / "server.lock", timeout=0))
     except Timeout:
@@ -38,8 +39,8 @@ def stores_for_server(settings: Settings) -> Iterator[Settings]:
         yield settings
         return
     with ExitStack() as stack:
-        with _turn(settings):
-            if not _claim(settings, stack):
+        with _startup_lock(settings):
+            if not _claim_data_dir(settings, stack):
                 raise SetupError(
                     f"Another server is using {settings.data_dir}. Stop it, or set another KAPACITOR_DATA_DIR. "
                     "Replicas need KAPACITOR_DATABASE_URL and KAPACITOR_REDIS_URL."
@@ -58,9 +59,9 @@ def database_for_command(settings: Settings) -> Iterator[str]:
         yield settings.database_url
         return
     with ExitStack() as stack:
-        turn = stack.enter_context(_turn(settings))
-        if _claim(settings, stack):
+        startup_lock = stack.enter_context(_startup_lock(settings))
+        if _claim_data_dir(settings, stack):
             yield stack.enter_context(daemons.run_postgres(settings))
         else:
-            turn.release()
+            startup_lock.release()
             yield daemons.database_url(settings.data_dir)
