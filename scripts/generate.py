@@ -41,7 +41,7 @@ def settings_page() -> str:
 
 def main() -> None:
     files = {
-        ROOT / "cli/kapacitor/toolsets.json": json.dumps(manifest(), indent=2) + "\n",
+        ROOT / "cli/kapacitor/mcp/toolsets.json": json.dumps(manifest(), indent=2) + "\n",
         ROOT / "docs/commands.md": commands_page(),
         ROOT / "docs/settings.md": settings_page(),
     }

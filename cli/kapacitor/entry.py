@@ -9,7 +9,7 @@ def main() -> None:
 
         hook.run(sys.argv[2:])
     elif sys.argv[1:] in (["mcp", "sessions"], ["mcp", "memory"]):
-        from kapacitor.proxy import serve
+        from kapacitor.mcp.proxy import serve
 
         serve(sys.argv[2])
     else:

@@ -6,7 +6,7 @@ import select
 import sys
 import time
 
-from kapacitor.programs import ask_git, calling_agent
+from kapacitor.local.programs import ask_git, calling_agent
 
 GUARD_VARIABLE = "KAPACITOR_NO_RECORD"
 """Set for agents that we start ourselves."""

@@ -1,1 +1,7 @@
-"""Live capture: what a hook's detached process does, and the spool that outlasts any outage."""
+"""Getting sessions to the server, by import or live capture.
+
+    import:  selection -> importing ----------> uploader
+    live:    hook_call -> worker -> spool -> sending -> uploader
+
+Both end in `uploader.upload_if_allowed`, which asks `privacy` once more before anything leaves the machine.
+"""

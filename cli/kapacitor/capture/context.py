@@ -2,13 +2,13 @@
 
 import json
 
-from kapacitor.checkout import Checkout
-from kapacitor.client import Client
-from kapacitor.config import load_config
+from kapacitor.capture.privacy import reason_to_withhold
 from kapacitor.errors import CliError
-from kapacitor.place import place_headers
-from kapacitor.recording.local import LocalSession
-from kapacitor.recording.privacy import reason_to_withhold
+from kapacitor.local.checkout import Checkout
+from kapacitor.local.config import load_config
+from kapacitor.local.transcripts import LocalSession
+from kapacitor.remote.client import Client
+from kapacitor.remote.headers import place_headers
 
 
 def hook_output(session: LocalSession, checkout: Checkout, event: str, prompt: str | None) -> str:

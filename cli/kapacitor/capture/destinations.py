@@ -5,10 +5,11 @@ import os
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from kapacitor import config, credentials
-from kapacitor.client import Client
 from kapacitor.errors import NotLoggedIn
-from kapacitor.state import editing_state, read_state
+from kapacitor.local import config
+from kapacitor.local.state import editing_state, read_state
+from kapacitor.remote import credentials
+from kapacitor.remote.client import Client
 
 _ACCOUNTS = "accounts.json"
 

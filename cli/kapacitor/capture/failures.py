@@ -4,7 +4,7 @@ import contextlib
 import time
 from typing import Any
 
-from kapacitor.state import editing_state, read_state
+from kapacitor.local.state import editing_state, read_state
 
 _FILE = "failures.json"
 _KEPT = 20

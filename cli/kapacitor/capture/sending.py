@@ -3,17 +3,17 @@
 import time
 from dataclasses import dataclass, field
 
+from kapacitor.agents.registry import RECORDED
 from kapacitor.capture import spool
 from kapacitor.capture.destinations import Destination, client_for, current_destination
-from kapacitor.client import Client, path_of
+from kapacitor.capture.privacy import reason_to_withhold
+from kapacitor.capture.selection import candidate_for
+from kapacitor.capture.session_state import sighting_file, sighting_of
+from kapacitor.capture.uploader import Uploader, UploadOptions
 from kapacitor.errors import CliError, NotLoggedIn, Refused, Unreachable
-from kapacitor.recording.agents import RECORDED
-from kapacitor.recording.local import LocalSession
-from kapacitor.recording.privacy import reason_to_withhold
-from kapacitor.recording.selection import candidate_for
-from kapacitor.recording.sightings import sighting_file, sighting_of
-from kapacitor.recording.uploader import Uploader, UploadOptions
-from kapacitor.state import editing_state
+from kapacitor.local.state import editing_state
+from kapacitor.local.transcripts import LocalSession
+from kapacitor.remote.client import Client, path_of
 
 WATCHED_FILE = "watched.json"
 

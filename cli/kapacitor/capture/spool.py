@@ -13,8 +13,8 @@ from filelock import FileLock
 
 from kapacitor.capture.destinations import Destination
 from kapacitor.contract.uploads import id_key
-from kapacitor.recording.local import LocalFile, LocalSession
-from kapacitor.state import state_dir, state_path, write_atomically
+from kapacitor.local.state import state_dir, state_path, write_atomically
+from kapacitor.local.transcripts import LocalFile, LocalSession
 
 
 @dataclass

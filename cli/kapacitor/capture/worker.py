@@ -10,20 +10,20 @@ from typing import BinaryIO
 
 from filelock import FileLock, Timeout
 
+from kapacitor.agents.registry import RECORDED
 from kapacitor.capture.context import hook_output
 from kapacitor.capture.destinations import Destination, client_for, current_destination
+from kapacitor.capture.privacy import reason_to_withhold
 from kapacitor.capture.sending import Sender, capture, destination_of, scan_for_missed
-from kapacitor.checkout import from_git
-from kapacitor.config import load_config
+from kapacitor.capture.session_state import sighting_file
+from kapacitor.capture.summariser import summarise
 from kapacitor.contract.uploads import is_id
 from kapacitor.errors import CliError
-from kapacitor.place import note_session_of_process
-from kapacitor.recording.agents import RECORDED
-from kapacitor.recording.local import LocalFile, LocalSession, finished_lines
-from kapacitor.recording.privacy import reason_to_withhold
-from kapacitor.recording.sightings import sighting_file
-from kapacitor.state import editing_state, state_dir, state_path
-from kapacitor.summariser import summarise
+from kapacitor.local.checkout import from_git
+from kapacitor.local.config import load_config
+from kapacitor.local.state import editing_state, state_dir, state_path
+from kapacitor.local.transcripts import LocalFile, LocalSession, finished_lines
+from kapacitor.remote.headers import note_session_of_process
 
 # The turn's last lines may reach the disk after its hook.
 _LOOK_AGAIN_SECONDS = (0.7, 1.3, 3)

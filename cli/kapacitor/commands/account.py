@@ -8,12 +8,13 @@ from urllib.parse import urlencode
 
 import click
 
-from kapacitor import config, credentials, oauth, signin
 from kapacitor.capture.destinations import remember_account
-from kapacitor.client import Client, path_of
 from kapacitor.commands.output import json_option, print_json, say
 from kapacitor.errors import CliError, NotLoggedIn
-from kapacitor.transport import exchange
+from kapacitor.local import config
+from kapacitor.remote import credentials, oauth, signin
+from kapacitor.remote.client import Client, path_of
+from kapacitor.remote.transport import exchange
 
 
 def _token_from_stdin() -> str:

@@ -2,7 +2,8 @@
 
 import click
 
-from kapacitor import hook, proxy
+from kapacitor import hook
+from kapacitor.mcp import proxy
 
 
 @click.group()

@@ -2,11 +2,11 @@
 
 import click
 
-from kapacitor import checkout
-from kapacitor.client import Client
 from kapacitor.contract.repos import Repo, parse_repo
 from kapacitor.errors import CliError
-from kapacitor.place import place_headers, session_in_environment
+from kapacitor.local import checkout
+from kapacitor.remote.client import Client
+from kapacitor.remote.headers import place_headers, session_in_environment
 
 optional_session = click.argument("session_id", metavar="[ID]", required=False)
 

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 
 import click
 
-from kapacitor import checkout
 from kapacitor.capture.failures import recent_failures
-from kapacitor.client import Client
 from kapacitor.commands.integrations import detected, faults_of, installed
 from kapacitor.commands.output import counted, json_option, print_json, say
 from kapacitor.commands.recording import backlog
 from kapacitor.errors import CliError, NotLoggedIn
+from kapacitor.local import checkout
+from kapacitor.remote.client import Client
 
 Finding = tuple[str, str, str]
 """What was checked; ok, note or fail; and what was found, with the fix."""

@@ -7,11 +7,11 @@ from typing import Any
 
 import click
 
-from kapacitor.client import Client, path_of
 from kapacitor.commands.output import counted, say
 from kapacitor.contract.uploads import is_id
 from kapacitor.errors import CliError, Refused
-from kapacitor.state import atomic_file
+from kapacitor.local.state import atomic_file
+from kapacitor.remote.client import Client, path_of
 
 
 def _pages(client: Client, path: str, id_field: str) -> Iterator[dict[str, Any]]:

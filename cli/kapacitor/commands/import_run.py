@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
-from kapacitor.client import Client
+from kapacitor.capture.selection import Candidate, Selection
+from kapacitor.capture.uploader import Outcome, Uploader, UploadOptions
 from kapacitor.commands.output import counted, say, warn
 from kapacitor.errors import CliError, NotLoggedIn, Unreachable
-from kapacitor.launcher import command_to_paste
-from kapacitor.recording.selection import Candidate, Selection
-from kapacitor.recording.uploader import Outcome, Uploader, UploadOptions
+from kapacitor.local.launcher import command_to_paste
+from kapacitor.remote.client import Client
 
 _AT_ONCE = 4
 _PATIENCE_SECONDS = 20

@@ -8,15 +8,15 @@ from typing import Any, TypeVar
 
 import click
 
-from kapacitor.client import Client
+from kapacitor.agents.registry import RECORDED
+from kapacitor.capture.selection import Candidate, Scope, candidate_for, in_organisations, select
 from kapacitor.commands.common import named_repo
 from kapacitor.commands.import_run import report_skipped, upload_all
 from kapacitor.commands.output import counted, say
 from kapacitor.contract.repos import DEFAULT_HOST, Repo
 from kapacitor.contract.times import TIME_HELP, parse_time
 from kapacitor.errors import CliError, NothingFound
-from kapacitor.recording.agents import RECORDED
-from kapacitor.recording.selection import Candidate, Scope, candidate_for, in_organisations, select
+from kapacitor.remote.client import Client
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -6,7 +6,6 @@ import time
 
 import click
 
-from kapacitor import config, credentials
 from kapacitor.capture.destinations import current_destination
 from kapacitor.capture.sending import WATCHED_FILE
 from kapacitor.capture.spool import waiting_jobs
@@ -17,7 +16,9 @@ from kapacitor.integrations import codex_state, entries, install
 from kapacitor.integrations.jsonc import JsonDocument
 from kapacitor.integrations.targets import Target, all_targets
 from kapacitor.integrations.toml_document import TomlDocument
-from kapacitor.state import editing_state, state_dir
+from kapacitor.local import config
+from kapacitor.local.state import editing_state, state_dir
+from kapacitor.remote import credentials
 
 _agents = click.argument("names", metavar="[AGENT]...", nargs=-1, type=click.Choice(list(all_targets())))
 _dry_run = click.option("--dry-run", is_flag=True, help="List every path that would change, and change none.")

@@ -8,8 +8,8 @@ from typing import Any
 
 import click
 
-from kapacitor import checkout
-from kapacitor.client import path_of
+from kapacitor.capture.memory_files import find_notes
+from kapacitor.capture.privacy import is_withheld_here
 from kapacitor.commands.common import client_here
 from kapacitor.commands.output import (
     counted,
@@ -22,8 +22,8 @@ from kapacitor.commands.output import (
     say,
 )
 from kapacitor.errors import CliError, NothingFound
-from kapacitor.memory_files import find_notes
-from kapacitor.recording.privacy import is_withheld_here
+from kapacitor.local import checkout
+from kapacitor.remote.client import path_of
 
 _KINDS = click.Choice(["decision", "preference", "fact", "risk", "handoff"])
 _id = click.argument("memory_id", metavar="ID")

@@ -6,7 +6,6 @@ from typing import Any
 
 import click
 
-from kapacitor.client import Client, path_of
 from kapacitor.commands.common import named_repo, optional_session, session_or_current
 from kapacitor.commands.output import (
     counted,
@@ -23,6 +22,7 @@ from kapacitor.commands.output import (
 from kapacitor.commands.search import QUERY_SETTINGS
 from kapacitor.contract.repos import repo_hash
 from kapacitor.errors import NothingFound
+from kapacitor.remote.client import Client, path_of
 
 _SPEAKER_COLOURS = {"user": "green", "assistant": "cyan"}
 _RECAP_HEADINGS = {

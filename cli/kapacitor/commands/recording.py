@@ -5,17 +5,17 @@ from pathlib import Path
 
 import click
 
-from kapacitor import config, summariser
-from kapacitor.capture import sending
+from kapacitor.agents.registry import local_ids_starting
+from kapacitor.capture import sending, summariser
+from kapacitor.capture.privacy import listed
 from kapacitor.capture.spool import waiting_jobs
-from kapacitor.client import Client, path_of
 from kapacitor.commands.common import optional_session, session_or_current
 from kapacitor.commands.output import counted, recall_notice, say
 from kapacitor.contract.uploads import id_key, is_id
 from kapacitor.errors import CliError
-from kapacitor.recording.agents import local_ids_starting
-from kapacitor.recording.privacy import listed
-from kapacitor.state import editing_state
+from kapacitor.local import config
+from kapacitor.local.state import editing_state
+from kapacitor.remote.client import Client, path_of
 
 _FULL_ID_LENGTH = 24
 

@@ -5,10 +5,10 @@ import shlex
 
 import click
 
-from kapacitor.client import Client, path_of
+from kapacitor.agents.registry import RECORDED
 from kapacitor.commands.output import json_option, plain, print_json, say, warn
 from kapacitor.errors import CliError
-from kapacitor.recording.agents import RECORDED
+from kapacitor.remote.client import Client, path_of
 
 
 @click.command()

@@ -6,13 +6,13 @@ from typing import Any
 
 import click
 
-from kapacitor import config as stored
-from kapacitor.client import Client
+from kapacitor.capture.summariser import COMMANDS
 from kapacitor.commands.common import named_repo
 from kapacitor.commands.output import json_option, print_json, say
 from kapacitor.errors import CliError
-from kapacitor.state import editing_state, state_dir
-from kapacitor.summariser import COMMANDS
+from kapacitor.local import config as stored
+from kapacitor.local.state import editing_state, state_dir
+from kapacitor.remote.client import Client
 
 VISIBILITIES = ("private", "org_public", "public")
 

@@ -4,15 +4,16 @@ import sys
 
 import click
 
-from kapacitor import config, credentials
-from kapacitor.client import Client
 from kapacitor.commands.account import login
 from kapacitor.commands.importing import import_sessions
 from kapacitor.commands.integrations import detected, wire
 from kapacitor.commands.output import say, warn
 from kapacitor.commands.settings import SETTINGS, VISIBILITIES
 from kapacitor.errors import NothingFound, NotLoggedIn
-from kapacitor.launcher import command_to_paste
+from kapacitor.local import config
+from kapacitor.local.launcher import command_to_paste
+from kapacitor.remote import credentials
+from kapacitor.remote.client import Client
 
 _VISIBILITY_HELP = """
 Who should see your new sessions?

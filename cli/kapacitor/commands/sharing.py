@@ -4,14 +4,14 @@ from typing import Any
 
 import click
 
-from kapacitor.client import Client, path_of
+from kapacitor.agents.registry import local_ids_starting
+from kapacitor.capture.session_state import sighting_of
 from kapacitor.commands.common import optional_session, session_or_current
 from kapacitor.commands.output import json_option, print_json, say
 from kapacitor.contract.uploads import id_key
 from kapacitor.errors import Refused
-from kapacitor.place import session_in_environment
-from kapacitor.recording.agents import local_ids_starting
-from kapacitor.recording.sightings import sighting_of
+from kapacitor.remote.client import Client, path_of
+from kapacitor.remote.headers import session_in_environment
 
 _users = click.option("--with", "users", metavar="USER", multiple=True, help="A member. May be repeated.")
 _groups = click.option("--group", "groups", metavar="G", multiple=True, help="A group. May be repeated.")

@@ -4,12 +4,12 @@ from typing import Any
 
 import click
 
-from kapacitor import checkout
 from kapacitor.capture.failures import recent_failures
-from kapacitor.client import Client
 from kapacitor.commands.output import counted, json_option, print_json, say
 from kapacitor.commands.recording import backlog
 from kapacitor.errors import CliError
+from kapacitor.local import checkout
+from kapacitor.remote.client import Client
 
 
 @click.command()

@@ -6,8 +6,6 @@ from typing import Any
 
 import click
 
-from kapacitor import checkout
-from kapacitor.client import path_of
 from kapacitor.commands.common import client_here, optional_session, session_or_current
 from kapacitor.commands.output import (
     counted,
@@ -19,6 +17,8 @@ from kapacitor.commands.output import (
     recall_notice,
     say,
 )
+from kapacitor.local import checkout
+from kapacitor.remote.client import path_of
 
 _repo = click.option("--repo", metavar="OWNER/NAME", help="Default: the current repo.")
 

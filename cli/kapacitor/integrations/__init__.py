@@ -1,1 +1,1 @@
-"""Wiring agents up: their MCP entries, hooks and skills."""
+"""Editing agents' config files: MCP entries, hooks, permissions and skills. A `Target` says what goes where."""

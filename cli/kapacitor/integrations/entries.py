@@ -8,8 +8,8 @@ from typing import Any
 from kapacitor.integrations.jsonc import JsonDocument, Key
 from kapacitor.integrations.targets import Hooks, Target
 from kapacitor.integrations.toml_document import TomlDocument
-from kapacitor.launcher import command_line
-from kapacitor.state import state_dir
+from kapacitor.local.launcher import command_line
+from kapacitor.local.state import state_dir
 
 Document = JsonDocument | TomlDocument
 

@@ -10,13 +10,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from kapacitor.config import load_config
 from kapacitor.integrations import entries
 from kapacitor.integrations.entries import Document
 from kapacitor.integrations.jsonc import JsonDocument
 from kapacitor.integrations.targets import Target
 from kapacitor.integrations.toml_document import TomlDocument
-from kapacitor.state import state_dir, state_path, write_atomically
+from kapacitor.local.config import load_config
+from kapacitor.local.state import state_dir, state_path, write_atomically
 
 _ASSETS = Path(__file__).parent / "assets"
 _MEMORY_SKILLS = ("remember", "unify-memories")

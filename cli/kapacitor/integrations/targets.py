@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from kapacitor.recording.agents import RECORDED
+from kapacitor.agents.registry import RECORDED
 
 
 @dataclass(frozen=True)

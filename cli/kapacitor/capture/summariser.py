@@ -8,11 +8,11 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from kapacitor.client import Client, path_of
-from kapacitor.config import load_config
 from kapacitor.errors import CliError
 from kapacitor.hook import GUARD_VARIABLE
-from kapacitor.state import state_path
+from kapacitor.local.config import load_config
+from kapacitor.local.state import state_path
+from kapacitor.remote.client import Client, path_of
 
 # No tools, hooks, MCP servers or saved transcript, as far as each agent can turn them off.
 COMMANDS = {

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from kapacitor.checkout import Checkout
 from kapacitor.contract.repos import Repo
 from kapacitor.contract.uploads import id_key, is_id
-from kapacitor.state import read_state
+from kapacitor.local.checkout import Checkout
+from kapacitor.local.state import read_state
 
 
 def sighting_file(session_id: str) -> str:

@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from kapacitor.checkout import Checkout, inspect_past, repo_of_remote
+from kapacitor.capture.privacy import is_under, reason_to_withhold
+from kapacitor.capture.session_state import checkout_seen
 from kapacitor.contract.repos import Repo
 from kapacitor.contract.uploads import id_key, is_id
-from kapacitor.recording.local import LocalSession
-from kapacitor.recording.privacy import is_under, reason_to_withhold
-from kapacitor.recording.sightings import checkout_seen
+from kapacitor.local.checkout import Checkout, inspect_past, repo_of_remote
+from kapacitor.local.transcripts import LocalSession
 
 CHECKOUT_GONE = "their checkout is gone, so their repo is unknown (see --assign-repo)"
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from kapacitor.errors import CliError
-from kapacitor.recording.local import (
+from kapacitor.local.transcripts import (
     LocalFile,
     LocalSession,
     finished_lines,

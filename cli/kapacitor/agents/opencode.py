@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from kapacitor.errors import CliError
-from kapacitor.recording.local import LocalFile, LocalSession
+from kapacitor.local.transcripts import LocalFile, LocalSession
 
 _FAMILIES = """
     WITH RECURSIVE family(root, id) AS (

@@ -89,7 +89,7 @@ class Proxy:
         try:
             with self._relay_lock:
                 if self._relay is None:
-                    from kapacitor.relay import Relay
+                    from kapacitor.mcp.relay import Relay
 
                     self._relay = Relay(follows_branch=self._name == "memory")
             result: Message = self._relay.call(params)

@@ -5,10 +5,10 @@ import os
 import time
 from urllib.parse import quote
 
-from kapacitor.checkout import Checkout
 from kapacitor.contract.recall import BRANCH_HEADER, REPO_HEADER, SESSION_HEADER
-from kapacitor.programs import calling_agent
-from kapacitor.state import read_state, state_dir, write_state
+from kapacitor.local.checkout import Checkout
+from kapacitor.local.programs import calling_agent
+from kapacitor.local.state import read_state, state_dir, write_state
 
 # Codex's root session comes before its thread, which may be a subagent.
 _SESSION_VARIABLES = (

@@ -5,7 +5,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from kapacitor.errors import CliError
-from kapacitor.state import editing_state, read_state
+from kapacitor.local.state import editing_state, read_state
 
 CONFIG_FILE = "config.json"
 DEFAULT_SERVER = "http://127.0.0.1:5108"

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kapacitor.contract.repos import Repo, parse_remote
-from kapacitor.programs import ask_git, outputs
+from kapacitor.local.programs import ask_git, outputs
 
 
 class Checkout(NamedTuple):

@@ -4,9 +4,10 @@ import os
 import time
 from typing import Any
 
-from kapacitor import config, oauth
 from kapacitor.errors import NotLoggedIn, Refused
-from kapacitor.state import editing_state, read_state
+from kapacitor.local import config
+from kapacitor.local.state import editing_state, read_state
+from kapacitor.remote import oauth
 
 TOKENS_FILE = "tokens.json"
 

@@ -15,9 +15,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
-from kapacitor import oauth
 from kapacitor.contract.oauth import CLI_CLIENT_ID
 from kapacitor.errors import CliError, Refused
+from kapacitor.remote import oauth
 
 _WAIT_SECONDS = 600
 _DENIED = "The login was denied in the browser. Run 'kapacitor login' to try again."

@@ -5,12 +5,12 @@ import re
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from kapacitor.config import load_config
+from kapacitor.capture.session_state import sighting_of
 from kapacitor.contract.repos import Repo
 from kapacitor.errors import CliError
-from kapacitor.recording.local import LocalSession
-from kapacitor.recording.sightings import sighting_of
-from kapacitor.state import state_dir
+from kapacitor.local.config import load_config
+from kapacitor.local.state import state_dir
+from kapacitor.local.transcripts import LocalSession
 
 
 def listed(key: str) -> list[str]:

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from kapacitor.agents import claude, codex, copilot, cursor, gemini, opencode
 from kapacitor.contract.uploads import id_key
-from kapacitor.recording.finders import claude, codex, copilot, cursor, gemini, opencode
-from kapacitor.recording.local import LocalSession
+from kapacitor.local.transcripts import LocalSession
 
 
 @dataclass(frozen=True)

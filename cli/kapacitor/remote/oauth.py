@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 
 from kapacitor.contract.oauth import CLI_CLIENT_ID
 from kapacitor.errors import Refused, Unreachable
-from kapacitor.transport import exchange
+from kapacitor.remote.transport import exchange
 
 
 def post(server_url: str, endpoint: str, **fields: str) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from kapacitor.recording.local import (
+from kapacitor.local.transcripts import (
     LocalFile,
     LocalSession,
     head_records,

@@ -3,12 +3,12 @@
 import json
 from typing import Any
 
-from kapacitor import checkout
-from kapacitor.client import Client
+from kapacitor.capture.privacy import is_withheld_here
 from kapacitor.errors import CliError
-from kapacitor.place import place_headers, session_of_call
-from kapacitor.programs import ask_git
-from kapacitor.recording.privacy import is_withheld_here
+from kapacitor.local import checkout
+from kapacitor.local.programs import ask_git
+from kapacitor.remote.client import Client
+from kapacitor.remote.headers import place_headers, session_of_call
 
 _TOOLS_THAT_STORE_TEXT = ("memory_memorize", "memory_correct", "memory_handoff", "report_status")
 _TIMEOUT_SECONDS = 15

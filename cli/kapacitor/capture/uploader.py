@@ -9,11 +9,11 @@ from typing import Any
 
 import zstandard
 
-from kapacitor.checkout import Checkout
-from kapacitor.client import Client, path_of
 from kapacitor.contract.uploads import BATCH_BYTES, EMPTY_PREFIX, extend_prefix, id_key
 from kapacitor.errors import Refused
-from kapacitor.recording.local import LocalFile, LocalSession
+from kapacitor.local.checkout import Checkout
+from kapacitor.local.transcripts import LocalFile, LocalSession
+from kapacitor.remote.client import Client, path_of
 
 _BATCH_LINES = 20_000
 _ATTEMPTS = 5

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from kapacitor.recording.agents import RECORDED
-from kapacitor.recording.local import read_text
+from kapacitor.agents.registry import RECORDED
+from kapacitor.local.transcripts import read_text
 
 _MAX_CHARS = 3500
 _FRONT_MATTER = re.compile(r"(?s)\A---\n.*?\n---\n")

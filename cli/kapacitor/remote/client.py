@@ -6,9 +6,10 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote, urlencode
 
-from kapacitor import config, credentials
 from kapacitor.errors import NotLoggedIn, Refused, Unreachable
-from kapacitor.transport import Reply, exchange
+from kapacitor.local import config
+from kapacitor.remote import credentials
+from kapacitor.remote.transport import Reply, exchange
 
 
 def path_of(*segments: str) -> str:

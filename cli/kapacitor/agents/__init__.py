@@ -1,0 +1,1 @@
+"""One file for each agent, holding all that is particular to it. `registry` lists them."""

@@ -1,0 +1,1 @@
+"""The stdio MCP server that agents start, which relays their tool calls to the Kapacitor server."""

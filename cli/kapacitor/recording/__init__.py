@@ -1,1 +1,0 @@
-"""Finding agents' transcripts on this machine, and uploading them."""

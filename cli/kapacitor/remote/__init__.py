@@ -1,0 +1,1 @@
+"""Talking to the server: HTTP, logging in and tokens."""
