@@ -3,9 +3,9 @@
 import getpass
 import shlex
 
-from kapacitor import credentials
 from kapacitor.errors import CliError
-from kapacitor.launcher import command_to_paste
+from kapacitor.local.launcher import command_to_paste
+from kapacitor.remote import credentials
 from kapacitor_server.context import Services
 from kapacitor_server.identity import grants, links, members, tenants
 from kapacitor_server.identity.names import name_from

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import click
 
-from kapacitor.config import DEFAULT_SERVER
+from kapacitor.local.config import DEFAULT_SERVER
 from kapacitor_server.context import Context, Services
 from kapacitor_server.db.migrate import migrate, require_current_schema
 from kapacitor_server.embedded.stores import database_for_command

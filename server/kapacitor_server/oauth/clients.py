@@ -12,8 +12,8 @@ from authlib.oauth2.rfc6749 import ClientMixin
 from authlib.oauth2.rfc7591 import InvalidClientMetadataError, InvalidRedirectURIError
 from authlib.oauth2.rfc8628 import DEVICE_CODE_GRANT_TYPE
 
-from kapacitor.config import is_loopback
 from kapacitor.contract.oauth import CLI_CLIENT_ID
+from kapacitor.local.config import is_loopback
 from kapacitor_server.context import Services
 from kapacitor_server.identity.secrets import hashed
 from kapacitor_server.text.clean import label, storable

@@ -16,7 +16,7 @@ import psycopg
 import sqlalchemy
 from psycopg.sql import SQL, Composed, Identifier
 
-from kapacitor.state import atomic_file
+from kapacitor.local.state import atomic_file
 from kapacitor_server.db import migrate as schema
 from kapacitor_server.problems import SetupError
 
