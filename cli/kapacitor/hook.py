@@ -1,23 +1,21 @@
-"""`kapacitor hook`. The agent waits for it, so it only secures what could vanish and leaves the rest to a detached child."""
+"""`kapacitor hook`, which agents run at the start of a session and at the end of each turn.
 
+The agent waits for this process, so it imports almost nothing. It secures only what could vanish, which is git's
+answers and the transcript's file, and hands the payload to a detached child that does the rest.
+"""
+
+import io
 import json
 import os
 import select
 import sys
 import time
 
-from kapacitor.local.programs import ask_git, calling_agent
-
-GUARD_VARIABLE = "KAPACITOR_NO_RECORD"
-"""Set for agents that we start ourselves."""
+from kapacitor.local.programs import GUARD_VARIABLE, GitAnswers, ask_git
 
 _STARTED = time.monotonic()
 _PATIENCE_SECONDS = 1.85
-_PHASES = {
-    **dict.fromkeys(("sessionstart", "session.created"), "start"),
-    **dict.fromkeys(("userpromptsubmit", "beforeagent", "beforesubmitprompt"), "prompt"),
-    "sessionend": "end",
-}
+_WORDS_OF_OPENING_EVENTS = ("start", "created", "prompt", "before")
 
 
 def run(arguments: list[str]) -> None:
@@ -25,12 +23,22 @@ def run(arguments: list[str]) -> None:
     try:
         data = b"" if sys.stdin.isatty() else sys.stdin.buffer.read()
         if data.strip() and not os.environ.get(GUARD_VARIABLE):
-            _handle(dict(zip(arguments[::2], arguments[1::2], strict=False)), data)
+            options = dict(zip(arguments[::2], arguments[1::2], strict=False))
+            _handle(options, data)
     except BaseException as error:
         from kapacitor.capture.failures import note_failure
 
         note_failure(error)
     os._exit(0)
+
+
+def may_be_answered(event: str) -> bool:
+    """Whether to wait for the child, which may have context for the agent.
+
+    Each agent's file says exactly what its events mean, but loading those would double the time of every hook.
+    Context is only ever given when something begins, so the event's name is enough to rule out the others.
+    """
+    return any(word in event.lower() for word in _WORDS_OF_OPENING_EVENTS)
 
 
 def _handle(options: dict[str, str], data: bytes) -> None:
@@ -39,53 +47,74 @@ def _handle(options: dict[str, str], data: bytes) -> None:
     payload = json.loads(data.decode("utf-8-sig", "replace"))
     payload = {**payload, **payload.get("properties", {})}
 
-    def field(*names: str) -> str:
-        return next((payload[name] for name in names if isinstance(payload.get(name), str)), "")
+    # These three are needed before any agent's file is loaded, so every known spelling is tried.
+    event = options.get("--event") or _text(payload, "hook_event_name", "type")
+    path = os.path.expanduser(_text(payload, "transcript_path", "transcriptPath"))
+    cwd = _text(payload, "cwd") or next(iter(payload.get("workspace_roots") or []), "")
 
-    event = options.get("--event") or field("hook_event_name", "type")
-    cwd = field("cwd") or next(iter(payload.get("workspace_roots") or []), "")
-    call = {
-        "agent": "cursor" if "workspace_roots" in payload else options.get("--agent") or _guess_agent(payload),
-        "event": event,
-        "phase": _PHASES.get(event.lower(), "turn"),
-        "session_id": field("session_id", "sessionId", "sessionID", "conversation_id"),
-        "path": os.path.expanduser(field("transcript_path", "transcriptPath")),
-        "cwd": cwd,
-        "process": calling_agent(),
-    }
-    git = ask_git(cwd) if cwd else ["", "", ""]
+    git = ask_git(cwd) if cwd else GitAnswers()
     # An open file can still be read after the agent deletes it.
-    held = os.open(call["path"], os.O_RDONLY) if os.path.isfile(call["path"]) else None
+    open_transcript = os.open(path, os.O_RDONLY) if os.path.isfile(path) else None
+    parent_pid = os.getppid()
+
+    answer = _fork_detached()
+    if answer is None:
+        return
+    if not may_be_answered(event):
+        answer.close()
+
+    from kapacitor.capture.hook_answer import answer_hook
+    from kapacitor.capture.hook_call import read_call
+
+    call = read_call(
+        payload,
+        named_agent=options.get("--agent"),
+        event=event,
+        path=path,
+        cwd=cwd,
+        git=git,
+        open_transcript=open_transcript,
+        parent_pid=parent_pid,
+    )
+    answer_hook(call, answer)
+
+    # Only now, when the agent has stopped waiting, is the code that uploads loaded.
+    from kapacitor.capture.worker import handle_hook
+
+    handle_hook(call)
+
+
+def _text(payload: dict[str, object], *names: str) -> str:
+    """The first of these fields that is a string."""
+    for name in names:
+        value = payload.get(name)
+        if isinstance(value, str):
+            return value
+    return ""
+
+
+def _fork_detached() -> io.BufferedWriter | None:
+    """In the child, returns the pipe for its answer. In the parent, prints that answer and returns None."""
     reader, writer = os.pipe()
     if os.fork():
         os.close(writer)
         _relay_answer(reader)
-        return
+        return None
     os.setsid()
     nowhere = os.open(os.devnull, os.O_RDWR)
     for number in (0, 1, 2):
         os.dup2(nowhere, number)
-    answer = os.fdopen(writer, "wb")
-    if call["phase"] not in ("start", "prompt"):
-        answer.close()
-    from kapacitor.capture.worker import HookCall, handle_hook
-
-    handle_hook(HookCall(git=git, held=held, prompt=field("prompt"), **call), answer)
-
-
-def _guess_agent(payload: dict[str, object]) -> str:
-    path = str(payload.get("transcript_path"))
-    marks = {
-        "opencode": "sessionID" in payload,
-        "copilot": "sessionId" in payload,
-        "codex": os.path.basename(path).startswith("rollout-"),
-        "gemini": "/chats/" in path,
-    }
-    return next((agent for agent, fits in marks.items() if fits), "claude")
+    return os.fdopen(writer, "wb")
 
 
 def _relay_answer(reader: int) -> None:
-    """Prints the child's context if it comes in time. The child closes the pipe once it is out of our process group."""
-    if select.select([reader], [], [], max(_STARTED + _PATIENCE_SECONDS - time.monotonic(), 0))[0]:
+    """Prints the child's answer if it comes in time.
+
+    Even with no answer, this waits for the child to close the pipe. By then it has left our process group, which the
+    agent may kill as soon as we exit.
+    """
+    seconds_left = max(_STARTED + _PATIENCE_SECONDS - time.monotonic(), 0)
+    ready, _, _ = select.select([reader], [], [], seconds_left)
+    if ready:
         with open(reader, "rb") as answer:
             os.write(1, answer.read())

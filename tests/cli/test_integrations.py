@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from kapacitor.agents.registry import all_targets
 from kapacitor.integrations.jsonc import JsonDocument
-from kapacitor.integrations.targets import all_targets
 from tests.support.servers import BIN
 
 CLAUDE_SETTINGS = """{

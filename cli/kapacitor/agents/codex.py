@@ -1,9 +1,19 @@
-"""Codex: one rollout for each thread, plain or compressed, with titles in an index beside them."""
+"""Codex. Each thread is one rollout file, plain or compressed, and titles are in an index beside them."""
 
+import contextlib
+import json
+import os
 import re
+import subprocess
+import threading
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any, NamedTuple
 
+from kapacitor.agents.agent import Agent, Headless, HookProtocol, Likeness, MemoryFiles, Payload, Phase
+from kapacitor.integrations.documents import open_document
+from kapacitor.integrations.entries import is_our_hook, our_hooks
+from kapacitor.integrations.target import GROUPED_HOOKS, Hooks, Target, Trust
 from kapacitor.local.transcripts import (
     LocalFile,
     LocalSession,
@@ -15,20 +25,35 @@ from kapacitor.local.transcripts import (
     text_field,
 )
 
+TRUST_ADVICE = "Codex skips new or changed hooks until you trust them: start `codex` and accept “Hooks need review”."
+PASSED_VARIABLES = ["KAPACITOR_URL", "KAPACITOR_TOKEN", "KAPACITOR_CONFIG_DIR", "KAPACITOR_PROFILE"]
+"""Codex gives MCP servers only a few of its own variables, unless their entry names more."""
+
 _THREAD_ID = re.compile(r"([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})\.jsonl")
+_MAX_SUBAGENT_DEPTH = 20
+_APP_SERVER_SECONDS = 10
+
+# Transcripts
+
+
+class _Thread(NamedTuple):
+    session: LocalSession
+    parent_id: str | None
+    """Set if the thread is a subagent."""
 
 
 def find_sessions(home: Path, since: float = 0) -> Iterator[LocalSession]:
     rollouts = _rollouts(home)
-    return _sessions(home, rollouts, [path for path in rollouts.values() if last_modified([LocalFile(path)]) >= since])
+    return _sessions(home, rollouts, _written_since(rollouts, since))
 
 
 def session_at(home: Path, path: Path) -> LocalSession:
-    """The session of any of its threads' rollouts. Only the rollouts written since can be its subagents."""
+    """The session that a rollout belongs to, as its main thread or as a subagent."""
     rollouts = _rollouts(home) | {_thread_id(path): path}
     wanted = next(_sessions(home, rollouts, [path]))
-    recent = [other for other in rollouts.values() if last_modified([LocalFile(other)]) >= wanted.started_at]
-    return next(session for session in _sessions(home, rollouts, [path, *recent]) if session.id == wanted.id)
+    # Only a rollout that was written after the session began can be one of its subagents.
+    sessions = _sessions(home, rollouts, [path, *_written_since(rollouts, wanted.started_at)])
+    return next(session for session in sessions if session.id == wanted.id)
 
 
 def _thread_id(path: Path) -> str:
@@ -37,43 +62,48 @@ def _thread_id(path: Path) -> str:
 
 
 def _rollouts(home: Path) -> dict[str, Path]:
-    """Where a thread has both forms, the plain one is the newer."""
-    patterns = [
-        f"{folder}/**/*.jsonl{suffix}" for suffix in (".zst", "") for folder in ("archived_sessions", "sessions")
-    ]
-    return {_thread_id(path): path for pattern in patterns for path in sorted(home.glob(pattern))}
+    """Each thread's file. Where a thread has both forms, the plain one is the newer, so it is looked for last."""
+    rollouts = {}
+    for suffix in (".jsonl.zst", ".jsonl"):
+        for folder in ("archived_sessions", "sessions"):
+            for path in sorted(home.glob(f"{folder}/**/*{suffix}")):
+                rollouts[_thread_id(path)] = path
+    return rollouts
+
+
+def _written_since(rollouts: dict[str, Path], since: float) -> list[Path]:
+    return [path for path in rollouts.values() if last_modified([LocalFile(path)]) >= since]
 
 
 def _sessions(home: Path, rollouts: dict[str, Path], paths: list[Path]) -> Iterator[LocalSession]:
-    threads: dict[Path, tuple[LocalSession, str | None]] = {}
+    """The sessions that these rollouts belong to, with each subagent's file under its topmost parent."""
+    threads: dict[Path, _Thread] = {}
 
     def root_of(path: Path, depth: int = 0) -> LocalSession:
         if path not in threads:
-            threads[path] = _thread(path)
+            threads[path] = _read_thread(path)
         thread, parent_id = threads[path]
         if parent_id is None:
             return thread
-        if parent_id in rollouts and depth < 20:
+        if parent_id in rollouts and depth < _MAX_SUBAGENT_DEPTH:
             return root_of(rollouts[parent_id], depth + 1)
-        return LocalSession(
-            "codex", parent_id, [], 0, thread.started_at, thread.cwd, thread.remote
-        )  # the parent's file is gone
+        # The parent's file is gone, so the session has only its subagents' files.
+        return LocalSession("codex", parent_id, started_at=thread.started_at, cwd=thread.cwd, remote=thread.remote)
 
     sessions: dict[str, LocalSession] = {}
     for path in dict.fromkeys(paths):
         root = root_of(path)
         session = sessions.setdefault(root.id, root)
-        thread, parent_id = threads[path]
-        if parent_id:
-            session.files += thread.files
+        if threads[path].parent_id:
+            session.files += threads[path].session.files
     titles = _titles(home)
     for session in sessions.values():
-        session.title, session.modified_at = titles.get(session.id), last_modified(session.files)
+        session.title = titles.get(session.id)
+        session.modified_at = last_modified(session.files)
         yield session
 
 
-def _thread(path: Path) -> tuple[LocalSession, str | None]:
-    """The thread, and its parent's id if it is a subagent."""
+def _read_thread(path: Path) -> _Thread:
     file = LocalFile(path)
     thread = LocalSession("codex", _thread_id(path), [file])
     for record in head_records(thread, path):
@@ -81,18 +111,133 @@ def _thread(path: Path) -> tuple[LocalSession, str | None]:
             continue
         header = record.get("payload")
         thread.id = text_field(header, "id") or thread.id
-        thread.cwd, thread.remote = text_field(header, "cwd"), text_field(header, "git", "repository_url")
+        thread.cwd = text_field(header, "cwd")
+        thread.remote = text_field(header, "git", "repository_url")
         thread.started_at = seconds(text_field(record, "timestamp"))
         spawn = ("source", "subagent", "thread_spawn")
         parent_id = text_field(header, "parent_thread_id") or text_field(header, *spawn, "parent_thread_id")
         if parent_id:
-            file.agent_id, file.agent_type = thread.id, text_field(header, *spawn, "agent_role")
+            file.agent_id = thread.id
+            file.agent_type = text_field(header, *spawn, "agent_role")
             file.description = text_field(header, "agent_path")
-        return thread, parent_id
-    return thread, None
+        return _Thread(thread, parent_id)
+    return _Thread(thread, None)
 
 
 def _titles(home: Path) -> dict[str | None, str | None]:
     index = home / "session_index.jsonl"
-    entries = map(parse_record, finished_lines(index)) if index.is_file() else ()
+    if not index.is_file():
+        return {}
+    entries = map(parse_record, finished_lines(index))
     return {text_field(entry, "id"): text_field(entry, "thread_name") for entry in entries}
+
+
+# Config files and hooks
+
+
+def _target(home: Path) -> Target:
+    timeouts = {"SessionStart": 10, "Stop": 10, "SubagentStop": 10, "Interrupt": 3, "SessionEnd": 3}
+    return Target(
+        "codex",
+        home,
+        program="codex",
+        mcp_file=home / "config.toml",
+        mcp_key="mcp_servers",
+        mcp_extra={"env_vars": PASSED_VARIABLES},
+        mcp_editable_keys=("env_vars",),
+        skills=home / "skills",
+        hooks=Hooks(home / "hooks.json", GROUPED_HOOKS, timeouts, prompt_event="UserPromptSubmit"),
+        trust=Trust(hooks_are_trusted, TRUST_ADVICE),
+    )
+
+
+def _likeness(payload: Payload) -> Likeness:
+    file_name = os.path.basename(str(payload.get("transcript_path")))
+    return Likeness.BY_PATH if file_name.startswith("rollout-") else Likeness.NONE
+
+
+def hooks_are_trusted(target: Target | None = None) -> bool:
+    """Codex saves a hash of each hook that it trusts. Only Codex can tell whether a saved hash is still current."""
+    return _every_hook_has_a_hash(target or _target(AGENT.home)) and _codex_accepts_the_hashes()
+
+
+def _every_hook_has_a_hash(target: Target) -> bool:
+    assert target.hooks
+    hooks = open_document(target.hooks.file)
+    saved = open_document(target.mcp_file).get("hooks", "state") or {}
+    for event in hooks.get("hooks") or ():
+        snake_case_event = "_".join(re.findall("[A-Z][a-z]*", event)).lower()
+        for path in our_hooks(hooks, event):
+            group, position = path[2], path[-1]
+            key_ending = f"hooks.json:{snake_case_event}:{group}:{position}"
+            if not any(key.endswith(key_ending) and "trusted_hash" in entry for key, entry in saved.items()):
+                return False
+    return True
+
+
+def _codex_accepts_the_hashes() -> bool:
+    try:
+        hooks = _ask_app_server("hooks/list", {"cwds": ["/"]})["data"][0]["hooks"]
+        return all(hook["trustStatus"] == "trusted" for hook in hooks if is_our_hook(hook))
+    except (OSError, ValueError, LookupError, StopIteration):
+        return True  # Codex cannot be asked, so we have no fault to report
+
+
+def _ask_app_server(method: str, params: dict[str, Any]) -> Any:
+    requests = [
+        {"id": 0, "method": "initialize", "params": {"clientInfo": {"name": "kapacitor", "version": "1"}}},
+        {"id": 1, "method": method, "params": params},
+    ]
+    with subprocess.Popen(
+        ["codex", "app-server"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
+    ) as codex:
+        watchdog = threading.Timer(_APP_SERVER_SECONDS, codex.kill)
+        watchdog.daemon = True
+        watchdog.start()
+        messages = map(json.loads, codex.stdout or ())
+        for request in requests:
+            print(json.dumps(request), file=codex.stdin, flush=True)
+            answer = next(message for message in messages if message.get("id") == request["id"])
+        return answer["result"]
+
+
+# Summaries
+
+
+def _headless_arguments(reply_file: Path) -> list[str]:
+    arguments = ["exec", "--ephemeral", "--disable", "hooks", "--disable", "shell_tool"]
+    arguments += ["-s", "read-only", "--skip-git-repo-check"]
+    settings = ["agents.enabled=false", "web_search=disabled", "project_doc_max_bytes=0"]
+    # Turning off an MCP server that is not registered is fatal, so only those in the config file are named.
+    settings += [f"mcp_servers.{name}.enabled=false" for name in mcp_server_names()]
+    for setting in settings:
+        arguments += ["-c", setting]
+    return [*arguments, "-o", str(reply_file), "-"]
+
+
+def mcp_server_names() -> list[str]:
+    target = _target(AGENT.home)
+    with contextlib.suppress(OSError, ValueError):
+        return list(open_document(target.mcp_file).get(target.mcp_key) or ())
+    return []
+
+
+AGENT = Agent(
+    name="codex",
+    title="Codex",
+    default_home="~/.codex",
+    moved_by=("CODEX_HOME", ""),
+    find_sessions=find_sessions,
+    session_at=session_at,
+    resume_command=("codex", "resume"),
+    target=_target,
+    hook_protocol=HookProtocol(
+        phases={"SessionStart": Phase.START, "UserPromptSubmit": Phase.PROMPT, "SessionEnd": Phase.END},
+        likeness=_likeness,
+    ),
+    # The session comes before the thread, which may be a subagent.
+    session_variables=("CODEX_SESSION_ID", "CODEX_THREAD_ID"),
+    session_meta_fields=("sessionId", "threadId"),
+    memory_files=MemoryFiles(in_home=("AGENTS.md", "memories/**/*.md"), in_checkout=("AGENTS.md",)),
+    headless=Headless("codex", _headless_arguments),
+)

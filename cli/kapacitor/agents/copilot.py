@@ -1,37 +1,88 @@
-"""Copilot CLI: `session-state/<id>/events.jsonl`, with the folder and title in `workspace.yaml`."""
+"""Copilot CLI. A session is `session-state/<id>/events.jsonl`, with its folder and title in `workspace.yaml`."""
 
-import re
+import json
+import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
+from kapacitor.agents.agent import Agent, HookProtocol, Likeness, Payload, Phase
+from kapacitor.integrations.target import Entry, Hooks, HookStyle, Target, json_or_jsonc
 from kapacitor.local.transcripts import (
     LocalFile,
     LocalSession,
     head_records,
     last_modified,
-    read_text,
+    read_yaml_mapping,
     seconds,
     text_field,
 )
 
+# Transcripts
+
 
 def find_sessions(home: Path, since: float = 0) -> Iterator[LocalSession]:
     paths = [*home.glob("session-state/*/events.jsonl"), *home.glob("session-state/*.jsonl")]
-    return (session_at(home, path) for path in sorted(paths) if last_modified([LocalFile(path)]) >= since)
+    for path in sorted(paths):
+        if last_modified([LocalFile(path)]) >= since:
+            yield session_at(home, path)
 
 
 def session_at(home: Path, path: Path) -> LocalSession:
     files = [LocalFile(path)]
-    session = LocalSession(
-        "copilot", path.parent.name if path.stem == "events" else path.stem, files, last_modified(files)
-    )
-    workspace = dict(
-        re.findall(r"""(?m)^(\w+): +["']?([^|>\s].*?)["']?\s*$""", read_text(path.with_name("workspace.yaml")))
-    )
+    session_id = path.parent.name if path.stem == "events" else path.stem
+    session = LocalSession("copilot", session_id, files, last_modified(files))
+    workspace = read_yaml_mapping(path.with_name("workspace.yaml"))
     start = next(head_records(session, path), {})
-    session.cwd = text_field(start, "data", "context", "cwd") or workspace.get("cwd")
-    session.started_at, session.title = (
-        seconds(text_field(start, "timestamp")),
-        workspace.get("name") or workspace.get("summary"),
-    )
+    session.cwd = text_field(start, "data", "context", "cwd") or text_field(workspace, "cwd")
+    session.started_at = seconds(text_field(start, "timestamp"))
+    session.title = text_field(workspace, "name") or text_field(workspace, "summary")
     return session
+
+
+# Config files and hooks
+
+
+def _hook_entry(command: list[str], event: str, timeout: int) -> Entry:
+    # Copilot's payload does not name the event, so the command does.
+    return {"type": "command", "bash": shlex.join([*command, "--event", event]), "timeoutSec": timeout}
+
+
+def _target(home: Path) -> Target:
+    style = HookStyle(_hook_entry, version=1, command_keys=("command", "bash"))
+    timeouts = {"sessionStart": 10, "agentStop": 10, "sessionEnd": 10}
+    return Target(
+        "copilot",
+        home,
+        program="copilot",
+        mcp_file=json_or_jsonc(home / "mcp-config.json"),
+        mcp_extra={"type": "stdio", "tools": ["*"]},
+        mcp_editable_keys=("tools",),
+        skills=home / "skills",
+        hooks=Hooks(home / "hooks" / "kapacitor.json", style, timeouts),
+    )
+
+
+def _likeness(payload: Payload) -> Likeness:
+    return Likeness.BY_FIELD if "sessionId" in payload else Likeness.NONE
+
+
+def _answer(event: str, context: str) -> str:
+    return json.dumps({"additionalContext": context})
+
+
+AGENT = Agent(
+    name="copilot",
+    title="Copilot CLI",
+    default_home="~/.copilot",
+    moved_by=("COPILOT_HOME", ""),
+    find_sessions=find_sessions,
+    session_at=session_at,
+    resume_command=("copilot", "--resume"),
+    target=_target,
+    hook_protocol=HookProtocol(
+        phases={"sessionStart": Phase.START, "sessionEnd": Phase.END},
+        likeness=_likeness,
+        session_id_field="sessionId",
+        answer=_answer,
+    ),
+)

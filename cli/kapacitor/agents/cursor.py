@@ -1,13 +1,16 @@
-"""Cursor: `projects/<workspace>/agent-transcripts/<id>/<id>.jsonl`, or plain text in older versions."""
+"""Cursor. A session is `projects/<workspace>/agent-transcripts/<id>/<id>.jsonl`, or plain text in older versions."""
 
 import contextlib
 import functools
 import json
 import re
+import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
+from kapacitor.agents.agent import Agent, HookProtocol, Likeness, MemoryFiles, Payload, Phase
 from kapacitor.errors import CliError
+from kapacitor.integrations.target import Entry, Hooks, HookStyle, Target, json_or_jsonc
 from kapacitor.local.transcripts import (
     LocalFile,
     LocalSession,
@@ -18,6 +21,11 @@ from kapacitor.local.transcripts import (
     read_text,
 )
 
+_RELATIVES_WITHIN_SECONDS = 24 * 3600
+"""A transcript's parent and subagents are looked for among the files written up to this long before it."""
+
+# Transcripts
+
 
 def find_sessions(home: Path, since: float = 0) -> Iterator[LocalSession]:
     for folder in sorted(home.glob("projects/*/agent-transcripts/")):
@@ -26,16 +34,23 @@ def find_sessions(home: Path, since: float = 0) -> Iterator[LocalSession]:
 
 def session_at(home: Path, path: Path) -> LocalSession:
     folder = next((parent for parent in path.parents if parent.name == "agent-transcripts"), path.parent)
-    sessions = _sessions(folder, path.stat().st_mtime - 24 * 3600)
-    return next((session for session in sessions if path in (file.path for file in session.files)), None) or _session(
-        folder, path
-    )
+    for session in _sessions(folder, since=path.stat().st_mtime - _RELATIVES_WITHIN_SECONDS):
+        if any(file.path == path for file in session.files):
+            return session
+    return _session(folder, path)
 
 
 def _sessions(folder: Path, since: float) -> list[LocalSession]:
-    """A subagent is a session of its own, whose first prompt is the input of its parent's `Task` call."""
-    paths = {path.stem: path for pattern in ("*.txt", "*.jsonl", "*/*.jsonl") for path in sorted(folder.glob(pattern))}
+    paths: dict[str, Path] = {}
+    for pattern in ("*.txt", "*.jsonl", "*/*.jsonl"):  # a later layout replaces an earlier one of the same id
+        paths |= {path.stem: path for path in sorted(folder.glob(pattern))}
     sessions = [_session(folder, path) for path in paths.values() if path.stat().st_mtime >= since]
+    _move_subagents_to_parents(sessions)
+    return sessions
+
+
+def _move_subagents_to_parents(sessions: list[LocalSession]) -> None:
+    """Cursor saves a subagent as a session of its own, whose first prompt is the input of its parent's `Task` call."""
     parents = {prompt: session for session in sessions for prompt in _task_prompts(session.files[0].path)}
     for session in list(sessions):
         parent = parents.get(_first_prompt(session))
@@ -43,27 +58,32 @@ def _sessions(folder: Path, since: float) -> list[LocalSession]:
             session.files[0].agent_id = session.id
             parent.files += session.files
             sessions.remove(session)
-    return sessions
 
 
 def _session(folder: Path, path: Path) -> LocalSession:
-    files = [LocalFile(path, export=functools.partial(_text_as_lines, path) if path.suffix == ".txt" else None)]
+    files = [LocalFile(path)]
+    if path.suffix == ".txt":
+        files[0].export = functools.partial(_text_as_lines, path)
     if path.parent != folder:
-        files += [LocalFile(child, child.stem) for child in sorted(path.parent.glob("subagents/*.jsonl"))]
-    workspace = _workspace(Path("/"), folder.parent.name)
-    cwd = str(workspace or "/" + folder.parent.name.replace("-", "/"))
+        files += [LocalFile(child, agent_id=child.stem) for child in sorted(path.parent.glob("subagents/*.jsonl"))]
+    workspace_name = folder.parent.name
+    workspace = _find_workspace(Path("/"), workspace_name)
+    cwd = str(workspace) if workspace else "/" + workspace_name.replace("-", "/")
     return LocalSession("cursor", path.stem, files, last_modified(files), cwd=cwd, cwd_is_guess=workspace is None)
 
 
 @functools.cache
-def _workspace(base: Path, name: str) -> Path | None:
-    """The folder that gives this name when its punctuation is turned into dashes."""
+def _find_workspace(base: Path, name: str) -> Path | None:
+    """The folder under `base` whose path gives this name when its punctuation is turned into dashes."""
     if not name:
         return base
     with contextlib.suppress(OSError):
         for child in base.iterdir():
-            flat = re.sub(r"[^A-Za-z0-9]+", "-", child.name).strip("-")
-            if flat and f"{name}-".startswith(f"{flat}-") and (found := _workspace(child, name[len(flat) + 1 :])):
+            dashed = re.sub(r"[^A-Za-z0-9]+", "-", child.name).strip("-")
+            if not dashed or not f"{name}-".startswith(f"{dashed}-"):
+                continue
+            rest_of_name = name[len(dashed) + 1 :]
+            if found := _find_workspace(child, rest_of_name):
                 return found
     return None
 
@@ -71,19 +91,70 @@ def _workspace(base: Path, name: str) -> Path | None:
 def _task_prompts(path: Path) -> Iterator[str]:
     with contextlib.suppress(CliError, AttributeError, KeyError, TypeError):
         for line in finished_lines(path):
-            for block in parse_record(line)["message"]["content"] if b'"Task"' in line else ():
+            if b'"Task"' not in line:  # which saves parsing most lines
+                continue
+            for block in parse_record(line)["message"]["content"]:
                 if block.get("name") == "Task":
                     yield block["input"]["prompt"].strip()
 
 
 def _first_prompt(session: LocalSession) -> str:
     with contextlib.suppress(KeyError, TypeError, IndexError, AttributeError):
-        text: str = next(head_records(session, session.files[0].path), {})["message"]["content"][0]["text"]
+        first_record = next(head_records(session, session.files[0].path), {})
+        text: str = first_record["message"]["content"][0]["text"]
         return text.rpartition("<user_query>")[2].partition("</user_query>")[0].strip()
     return ""
 
 
 def _text_as_lines(path: Path) -> Iterator[bytes]:
     pieces = re.split(r"(?m)^(user|assistant):\s*$", read_text(path))
-    for role, text in zip(pieces[1::2], pieces[2::2], strict=True):
+    roles, texts = pieces[1::2], pieces[2::2]
+    for role, text in zip(roles, texts, strict=True):
         yield json.dumps({"role": role, "message": {"content": text.strip()}}).encode()
+
+
+# Config files and hooks
+
+
+def _hook_entry(command: list[str], event: str, timeout: int) -> Entry:
+    return {"command": shlex.join(command)}
+
+
+def _target(home: Path) -> Target:
+    timeouts = {"sessionStart": 10, "afterAgentResponse": 10, "sessionEnd": 10}
+    return Target(
+        "cursor",
+        home,
+        program="cursor-agent",
+        mcp_file=json_or_jsonc(home / "mcp.json"),
+        skills=home / "skills",
+        hooks=Hooks(home / "hooks.json", HookStyle(_hook_entry, version=1), timeouts),
+    )
+
+
+def _likeness(payload: Payload) -> Likeness:
+    """Cursor also runs the hooks that were installed for Claude Code, whose `--agent` is then wrong."""
+    return Likeness.CERTAIN if "workspace_roots" in payload else Likeness.NONE
+
+
+def _answer(event: str, context: str) -> str:
+    return json.dumps({"additional_context": context})
+
+
+AGENT = Agent(
+    name="cursor",
+    title="Cursor",
+    default_home="~/.cursor",
+    moved_by=None,
+    find_sessions=find_sessions,
+    session_at=session_at,
+    resume_command=("cursor-agent", "--resume"),
+    target=_target,
+    hook_protocol=HookProtocol(
+        phases={"sessionStart": Phase.START, "beforeSubmitPrompt": Phase.PROMPT, "sessionEnd": Phase.END},
+        likeness=_likeness,
+        session_id_field="conversation_id",
+        answer=_answer,
+    ),
+    memory_files=MemoryFiles(in_checkout=(".cursorrules", ".cursor/rules/**/*.md*")),
+)

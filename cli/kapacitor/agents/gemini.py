@@ -1,53 +1,108 @@
-"""Gemini CLI: `tmp/<project>/chats/session-*.jsonl`, with subagents in a folder named after the session."""
+"""Gemini CLI. A session is `tmp/<project>/chats/session-*.jsonl`, with its subagents in a folder named by its id."""
 
 import json
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
+from typing import Any
 
+from kapacitor.agents.agent import Agent, HookProtocol, Likeness, Payload, Phase
+from kapacitor.integrations.target import GROUPED_HOOKS, Hooks, Target
 from kapacitor.local.transcripts import (
     LocalFile,
     LocalSession,
     head_records,
     last_modified,
+    read_json_object,
     read_text,
     seconds,
-    sidecar,
     text_field,
 )
+
+_ID_CHARS_IN_NAME = 8
+"""A file's name ends with this much of its session's id."""
+
+# Transcripts
 
 
 def find_sessions(home: Path, since: float = 0) -> Iterator[LocalSession]:
     for chats in sorted(home.glob("tmp/*/chats/")):
-        suffixes = {path.stem[-8:] for path in chats.glob("session-*.json*") if path.stat().st_mtime >= since}
-        yield from _sessions([path for path in chats.glob("session-*.json*") if path.stem[-8:] in suffixes])
+        paths = list(chats.glob("session-*.json*"))
+        changed_ids = {_short_id(path) for path in paths if path.stat().st_mtime >= since}
+        yield from _sessions([path for path in paths if _short_id(path) in changed_ids])
 
 
 def session_at(home: Path, path: Path) -> LocalSession:
     wanted = _session(path)
-    return next(s for s in _sessions([path, *path.parent.glob(f"session-*{wanted.id[:8]}.json*")]) if s.id == wanted.id)
+    namesakes = path.parent.glob(f"session-*{wanted.id[:_ID_CHARS_IN_NAME]}.json*")
+    return next(session for session in _sessions([path, *namesakes]) if session.id == wanted.id)
+
+
+def _short_id(path: Path) -> str:
+    return path.stem[-_ID_CHARS_IN_NAME:]
 
 
 def _sessions(paths: list[Path]) -> list[LocalSession]:
-    """Resuming leaves a throwaway file with the same id. The real one is the largest."""
-    ordered = sorted(paths, key=lambda path: (path.suffix == ".jsonl", path.stat().st_size))
-    return list({session.id: session for session in map(_session, ordered)}.values())
+    """Resuming leaves a throwaway file with the same id. The real one is the largest, in the newer format."""
+    best_last = sorted(paths, key=lambda path: (path.suffix == ".jsonl", path.stat().st_size))
+    by_id = {session.id: session for session in map(_session, best_last)}
+    return list(by_id.values())
 
 
 def _session(path: Path) -> LocalSession:
-    session = LocalSession(
-        "gemini", path.stem, [LocalFile(path)], cwd=read_text(path.parents[1] / ".project_root").strip() or None
-    )
+    file = LocalFile(path)
+    cwd = read_text(path.parents[1] / ".project_root").strip()
+    session = LocalSession("gemini", path.stem, [file], cwd=cwd or None)
     if path.suffix == ".json":  # older versions wrote one document
-        header = sidecar(path)
-        session.files[0].export = lambda: (json.dumps(message).encode() for message in header.get("messages") or [])
+        header = read_json_object(path)
+        file.export = partial(_messages_as_lines, header)
     else:
         header = next(head_records(session, path), {})
-    session.id, session.started_at = (
-        text_field(header, "sessionId") or session.id,
-        seconds(text_field(header, "startTime")),
-    )
-    session.files += [
-        LocalFile(child, child.stem) for child in sorted((path.parent / Path(session.id).name).glob("*.jsonl"))
-    ]
+    session.id = text_field(header, "sessionId") or session.id
+    session.started_at = seconds(text_field(header, "startTime"))
+    subagents = path.parent / Path(session.id).name
+    session.files += [LocalFile(child, agent_id=child.stem) for child in sorted(subagents.glob("*.jsonl"))]
     session.modified_at = last_modified(session.files)
     return session
+
+
+def _messages_as_lines(document: dict[str, Any]) -> Iterator[bytes]:
+    for message in document.get("messages") or []:
+        yield json.dumps(message).encode()
+
+
+# Config files and hooks
+
+
+def _target(home: Path) -> Target:
+    settings = home / "settings.json"
+    timeouts_ms = {"SessionStart": 10_000, "AfterAgent": 10_000, "SessionEnd": 10_000}
+    return Target(
+        "gemini",
+        home,
+        program="gemini",
+        mcp_file=settings,
+        skills=home / "skills",
+        hooks=Hooks(settings, GROUPED_HOOKS, timeouts_ms, prompt_event="BeforeAgent"),
+    )
+
+
+def _likeness(payload: Payload) -> Likeness:
+    return Likeness.BY_PATH if "/chats/" in str(payload.get("transcript_path")) else Likeness.NONE
+
+
+AGENT = Agent(
+    name="gemini",
+    title="Gemini CLI",
+    default_home="~/.gemini",
+    moved_by=("GEMINI_CLI_HOME", ".gemini"),
+    find_sessions=find_sessions,
+    session_at=session_at,
+    resume_command=("gemini", "--resume"),
+    target=_target,
+    hook_protocol=HookProtocol(
+        phases={"SessionStart": Phase.START, "BeforeAgent": Phase.PROMPT, "SessionEnd": Phase.END},
+        likeness=_likeness,
+    ),
+    session_variables=("GEMINI_SESSION_ID",),
+)

@@ -1,93 +1,87 @@
-"""The agents whose sessions are recorded."""
+"""The list of agents, and the questions that are put to all of them."""
 
 import os
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from pathlib import Path
 
 from kapacitor.agents import claude, codex, copilot, cursor, gemini, opencode
+from kapacitor.agents.agent import Likeness, Payload, Phase
+from kapacitor.agents.recall_only import recall_only_targets
 from kapacitor.contract.uploads import id_key
-from kapacitor.local.transcripts import LocalSession
+from kapacitor.integrations.install import is_installed
+from kapacitor.integrations.target import Target
+
+# This is the order of help texts and listings. The first is assumed for a hook that looks like no agent's.
+_AGENTS = (
+    claude.AGENT,
+    codex.AGENT,
+    gemini.AGENT,
+    opencode.AGENT,
+    cursor.AGENT,
+    copilot.AGENT,
+)
+
+RECORDED = {agent.name: agent for agent in _AGENTS}
+HEADLESS = {agent.name: agent.headless for agent in _AGENTS if agent.headless}
+"""The agents that can write a summary."""
 
 
-@dataclass(frozen=True)
-class Agent:
-    name: str
-    title: str
-    default_home: str
-    moved_by: tuple[str, str] | None
-    """A variable that moves the home, and the path to add to its value."""
-    find_sessions: Callable[[Path, float], Iterator[LocalSession]]
-    session_at: Callable[[Path, Path], LocalSession] | None
-    resume_command: tuple[str, ...]
-
-    @property
-    def home(self) -> Path:
-        moved = os.environ.get(self.moved_by[0]) if self.moved_by else None
-        return (Path(moved, self.moved_by[1]) if moved and self.moved_by else Path(self.default_home)).expanduser()
-
-    def sessions(self, since: float = 0) -> Iterator[LocalSession]:
-        return self.find_sessions(self.home, since)
-
-    def locate(self, session_id: str, path: Path | None = None) -> LocalSession | None:
-        """The session that a hook names, by its own id or a subagent's. None if it has no transcript."""
-        if path and self.session_at:
-            return self.session_at(self.home, path) if path.is_file() else None
-        for session in self.sessions():
-            if id_key(session_id) in map(id_key, [session.id, *(file.agent_id for file in session.files)]):
-                return session
-        return None
+def all_targets() -> dict[str, Target]:
+    """Every agent that can be wired up, whether it is recorded or only recalls."""
+    recorded = [agent.target(agent.home) for agent in RECORDED.values()]
+    return {target.name: target for target in [*recorded, *recall_only_targets()]}
 
 
-RECORDED = {
-    agent.name: agent
-    for agent in (
-        Agent(
-            "claude",
-            "Claude Code",
-            "~/.claude",
-            ("CLAUDE_CONFIG_DIR", ""),
-            claude.find_sessions,
-            claude.session_at,
-            ("claude", "--resume"),
-        ),
-        Agent(
-            "codex", "Codex", "~/.codex", ("CODEX_HOME", ""), codex.find_sessions, codex.session_at, ("codex", "resume")
-        ),
-        Agent(
-            "gemini",
-            "Gemini CLI",
-            "~/.gemini",
-            ("GEMINI_CLI_HOME", ".gemini"),
-            gemini.find_sessions,
-            gemini.session_at,
-            ("gemini", "--resume"),
-        ),
-        Agent(
-            "opencode",
-            "OpenCode",
-            "~/.local/share/opencode",
-            ("XDG_DATA_HOME", "opencode"),
-            opencode.find_sessions,
-            None,
-            ("opencode", "--session"),
-        ),
-        Agent(
-            "cursor", "Cursor", "~/.cursor", None, cursor.find_sessions, cursor.session_at, ("cursor-agent", "--resume")
-        ),
-        Agent(
-            "copilot",
-            "Copilot CLI",
-            "~/.copilot",
-            ("COPILOT_HOME", ""),
-            copilot.find_sessions,
-            copilot.session_at,
-            ("copilot", "--resume"),
-        ),
-    )
-}
+def detected_targets() -> list[Target]:
+    return [target for target in all_targets().values() if target.is_present]
+
+
+def installed_targets() -> list[Target]:
+    return [target for target in all_targets().values() if is_installed(target)]
 
 
 def local_ids_starting(prefix: str) -> list[str]:
     ids = (session.id for agent in RECORDED.values() for session in agent.sessions())
     return sorted({found for found in ids if id_key(found).startswith(id_key(prefix))})
+
+
+def session_in_environment() -> str | None:
+    """The session of the agent that started this process, if its environment says."""
+    variables = ["KAPACITOR_SESSION_ID"]
+    for agent in RECORDED.values():
+        variables += agent.session_variables
+    return next((os.environ[name] for name in variables if os.environ.get(name)), None)
+
+
+def session_in_meta(meta: object) -> object:
+    """Whatever an MCP call's `_meta` gives as the calling session, or None."""
+    if not isinstance(meta, dict):
+        return None
+    fields = [field for agent in RECORDED.values() for field in agent.session_meta_fields]
+    return next((meta[field] for field in fields if meta.get(field)), None)
+
+
+def sender_of(payload: Payload, named: str | None) -> str:
+    """The name of the agent that ran a hook. `named` is the hook's `--agent`."""
+    likeness = {name: agent.hook_protocol.likeness(payload) for name, agent in RECORDED.items()}
+    likeliest = max(likeness, key=likeness.__getitem__)
+    if named and likeness[likeliest] != Likeness.CERTAIN:
+        return named
+    return likeliest
+
+
+# One agent may run the hooks of another, so the two functions below accept any agent's words from any sender.
+
+
+def phase_of(event: str) -> Phase:
+    for agent in RECORDED.values():
+        for name, phase in agent.hook_protocol.phases.items():
+            if name.lower() == event.lower():
+                return phase
+    return Phase.TURN
+
+
+def session_in_payload(payload: Payload) -> str:
+    for agent in RECORDED.values():
+        session_id = payload.get(agent.hook_protocol.session_id_field)
+        if isinstance(session_id, str):
+            return session_id
+    return ""

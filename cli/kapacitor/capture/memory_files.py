@@ -1,4 +1,4 @@
-"""Agents' own memory and rule files, as notes to import."""
+"""Agents' own memory and rule files, cut into notes for `memory import`."""
 
 import itertools
 import re
@@ -9,57 +9,93 @@ from typing import NamedTuple
 
 from kapacitor.agents.registry import RECORDED
 from kapacitor.local.transcripts import read_text
+from kapacitor.remote.client import Client
 
 _MAX_CHARS = 3500
+_MIN_CHARS_BEFORE_CUT = 1000
 _FRONT_MATTER = re.compile(r"(?s)\A---\n.*?\n---\n")
 _PRIVATE_KEY = re.compile(r"(?s)-----BEGIN [A-Z0-9 ]*PRIVATE KEY.{0,20000}?-----END [A-Z0-9 ]*-----")
-_SECTION_START = re.compile(r"(?ms)^```.*?^```|^(?=#{1,3} )")
-_IN_CHECKOUT = (
-    "CLAUDE.md",
-    "CLAUDE.local.md",
-    ".claude/CLAUDE.md",
-    "AGENTS.md",
-    ".cursorrules",
-    ".cursor/rules/**/*.md*",
-)
+# Code blocks are matched only to be passed over, so that a comment in one is not taken for a heading.
+_CODE_BLOCK_OR_HEADING = re.compile(r"(?ms)^```.*?^```|^(?P<heading>#{1,3} )")
 
 
 class Note(NamedTuple):
     path: Path
     source: str
-    """Stays the same when the section's text changes, and in another checkout."""
+    """Names the note to the server. It stays the same when the section's text changes, and in another checkout."""
     content: str
     everywhere: bool
 
 
+class _Location(NamedTuple):
+    folder: Path
+    pattern: str
+    everywhere: bool = False
+
+
 def find_notes(root: Path | None, has_repo: bool) -> list[Note]:
-    claude, codex = RECORDED["claude"].home, RECORDED["codex"].home
-    places = [(claude, "CLAUDE.md", True), (codex, "AGENTS.md", True), (codex, "memories/**/*.md", True)]
-    if root:
-        places += [(root, pattern, False) for pattern in _IN_CHECKOUT]
-        places.append((claude / "projects" / re.sub("[^A-Za-z0-9]", "-", str(root)), "memory/**/*.md", False))
-    notes = []
-    for base, pattern, everywhere in places:
-        for path in sorted(base.glob(pattern)):
-            seen: Counter[str] = Counter()
-            for heading, content in _sections(read_text(path)):
-                seen[heading] += 1
-                # With no repo to tell them apart, two folders' files differ only by their paths.
-                name = str(path.relative_to(base) if has_repo or everywhere else path)[-350:]
-                notes.append(Note(path, f"{name}#{heading[:100]}#{seen[heading]}", content, everywhere))
-    return list({(note.content, note.everywhere): note for note in reversed(notes)}.values())[::-1]
+    """The notes that hold everywhere, and those of the checkout at `root`. Of equal notes, the first is kept."""
+    notes: dict[tuple[str, bool], Note] = {}
+    for folder, pattern, everywhere in _locations(root):
+        for path in sorted(folder.glob(pattern)):
+            # With no repo to tell them apart, two folders' files differ only by their full paths.
+            name = path.relative_to(folder) if has_repo or everywhere else path
+            for note in _notes_in(path, str(name), everywhere):
+                notes.setdefault((note.content, everywhere), note)
+    return list(notes.values())
 
 
-def _sections(text: str) -> Iterator[tuple[str, str]]:
-    # The server could not recognise the second half of a key that is cut between two notes.
-    text = _PRIVATE_KEY.sub("[REDACTED]", _FRONT_MATTER.sub("", text.lstrip()))
-    starts = [0, *(match.start() for match in _SECTION_START.finditer(text) if not match[0]), len(text)]
-    for start, end in itertools.pairwise(starts):
-        section = re.sub(r"\n\s*\n", "\n\n", text[start:end]).strip()
+def upload_notes(client: Client, notes: list[Note]) -> Counter[str]:
+    """Stores them as private memories, and counts the server's outcomes."""
+    outcomes: Counter[str] = Counter()
+    for note in notes:
+        kind = "preference" if note.everywhere else "fact"
+        fields = {"content": note.content, "source": note.source, "everywhere": note.everywhere, "kind": kind}
+        stored = client.request("POST", "/api/memories", fields)
+        outcomes[stored["outcome"]] += 1
+    return outcomes
+
+
+def _locations(root: Path | None) -> Iterator[_Location]:
+    agents = [(agent.home, agent.memory_files) for agent in RECORDED.values() if agent.memory_files]
+    for home, files in agents:
+        yield from (_Location(home, pattern, everywhere=True) for pattern in files.in_home)
+    if root is None:
+        return
+    for _, files in agents:
+        yield from (_Location(root, pattern) for pattern in files.in_checkout)
+    for home, files in agents:
+        if files.project_folder:
+            folder = files.project_folder(home, root)
+            yield from (_Location(folder, pattern) for pattern in files.in_project_folder)
+
+
+def _notes_in(path: Path, name: str, everywhere: bool) -> Iterator[Note]:
+    notes_under: Counter[str] = Counter()
+    for section in _sections(read_text(path)):
         heading = section.partition("\n")[0] if section.startswith("#") else ""
-        while section and section != heading:
-            cut = (
-                len(section) if len(section) <= _MAX_CHARS else section.rfind("\n", 1000, _MAX_CHARS) + 1 or _MAX_CHARS
-            )
-            yield heading, section[:cut].strip()
-            section = section[cut:].strip()
+        for content in _pieces(section, heading):
+            notes_under[heading] += 1
+            source = f"{name[-350:]}#{heading[:100]}#{notes_under[heading]}"
+            yield Note(path, source, content, everywhere)
+
+
+def _sections(text: str) -> Iterator[str]:
+    text = _FRONT_MATTER.sub("", text.lstrip())
+    # The server could not recognise the second half of a key that is cut between two notes.
+    text = _PRIVATE_KEY.sub("[REDACTED]", text)
+    headings = [match.start() for match in _CODE_BLOCK_OR_HEADING.finditer(text) if match["heading"]]
+    for start, end in itertools.pairwise([0, *headings, len(text)]):
+        yield re.sub(r"\n\s*\n", "\n\n", text[start:end]).strip()
+
+
+def _pieces(section: str, heading: str) -> Iterator[str]:
+    """The section in pieces that fit a memory, cut after a line where possible. A bare heading gives none."""
+    rest = section
+    while rest and rest != heading:
+        cut = len(rest)
+        if cut > _MAX_CHARS:
+            line_end = rest.rfind("\n", _MIN_CHARS_BEFORE_CUT, _MAX_CHARS)
+            cut = _MAX_CHARS if line_end == -1 else line_end + 1
+        yield rest[:cut].strip()
+        rest = rest[cut:].strip()

@@ -1,49 +1,48 @@
-"""What must not leave this machine. Hooks, imports and the spool all ask here, the spool again when it sends."""
+"""What must not leave this machine. It is asked when a session is chosen or spooled, and again when it is sent."""
 
 import os
 import re
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from kapacitor.capture.session_state import sighting_of
+from kapacitor.capture.session_state import session_state
 from kapacitor.contract.repos import Repo
 from kapacitor.errors import CliError
-from kapacitor.local.config import load_config
-from kapacitor.local.state import state_dir
+from kapacitor.local.config import CONFIG_FILE, load_config
+from kapacitor.local.state import SUMMARISER_FOLDER, editing_state, state_dir
 from kapacitor.local.transcripts import LocalSession
 
 
 def listed(key: str) -> list[str]:
-    """A list in `config.json`. One that cannot be understood stops all recording rather than none."""
+    """A list in `config.json`. One that cannot be understood is an error, which stops all recording."""
     values = load_config().get(key, [])
     if not isinstance(values, list) or not all(isinstance(value, str) for value in values):
-        raise CliError(f"{key} in {state_dir() / 'config.json'} must be a list of strings.")
+        raise CliError(f"{key} in {state_dir() / CONFIG_FILE} must be a list of strings.")
     return values
 
 
+def set_ignored(folder: str, ignored: bool) -> None:
+    with editing_state(CONFIG_FILE) as config:
+        folders = [other for other in listed("ignored_paths") if other != folder]
+        if ignored:
+            folders.append(folder)
+        config["ignored_paths"] = folders
+
+
 def is_under(path: str | None, folder: Path) -> bool:
-    return bool(path and "\0" not in path and Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder)))
-
-
-def _flattened(path: object) -> str:
-    return re.sub(r"[^A-Za-z0-9]+", "-", f"/{path}/")
+    if not path or "\0" in path:
+        return False
+    return Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder))
 
 
 def reason_to_withhold(session: LocalSession, repo: Repo | None) -> str | None:
-    seen = sighting_of(session.id)
-    if seen.get("disabled"):
+    state = session_state(session.id)
+    if state.disabled:
         return "recording is disabled for them"
-    # Our own folder is where the summariser runs.
-    for folder in [*map(Path, listed("ignored_paths")), state_dir() / "summariser"]:
-        is_lossy_match = session.cwd_is_guess and _flattened(session.cwd).startswith(_flattened(folder))
-        if is_lossy_match or any(is_under(cwd, folder.expanduser()) for cwd in [session.cwd, *seen.get("folders", [])]):
-            return "they ran in an ignored folder"
-    repos = [repo.slug.lower()] if repo else []
-    if any(
-        fnmatchcase(slug, pattern.lower())
-        for slug in repos + seen.get("repos", [])
-        for pattern in listed("excluded_repos")
-    ):
+    if _ran_in_ignored_folder(session, state.folders):
+        return "they ran in an ignored folder"
+    slugs = [repo.slug.lower(), *state.repos] if repo else state.repos
+    if any(map(_is_excluded, slugs)):
         return "their repo is excluded"
     return None
 
@@ -51,3 +50,23 @@ def reason_to_withhold(session: LocalSession, repo: Repo | None) -> str | None:
 def is_withheld_here(repo: Repo | None, session_id: str | None = None) -> bool:
     """The same rules, for text from the working directory that is not a transcript."""
     return bool(reason_to_withhold(LocalSession("", session_id or "", cwd=os.getcwd()), repo))
+
+
+def _ran_in_ignored_folder(session: LocalSession, other_folders: list[str]) -> bool:
+    # The agents that we start to write summaries run in a folder of ours, and are never recorded.
+    ignored_folders = [*map(Path, listed("ignored_paths")), state_dir() / SUMMARISER_FOLDER]
+    for ignored in ignored_folders:
+        if any(is_under(folder, ignored.expanduser()) for folder in [session.cwd, *other_folders]):
+            return True
+        # A guessed folder has lost its punctuation, so it is compared without any.
+        if session.cwd_is_guess and _dashed(session.cwd).startswith(_dashed(ignored)):
+            return True
+    return False
+
+
+def _dashed(path: object) -> str:
+    return re.sub(r"[^A-Za-z0-9]+", "-", f"/{path}/")
+
+
+def _is_excluded(slug: str) -> bool:
+    return any(fnmatchcase(slug, pattern.lower()) for pattern in listed("excluded_repos"))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from kapacitor.capture.privacy import is_under, reason_to_withhold
-from kapacitor.capture.session_state import checkout_seen
+from kapacitor.capture.session_state import session_state
 from kapacitor.contract.repos import Repo
 from kapacitor.contract.uploads import id_key, is_id
 from kapacitor.local.checkout import Checkout, inspect_past, repo_of_remote
@@ -18,6 +18,8 @@ CHECKOUT_GONE = "their checkout is gone, so their repo is unknown (see --assign-
 
 @dataclass(frozen=True)
 class Candidate:
+    """A session that was found on this machine, with the checkout that it would be filed under."""
+
     session: LocalSession
     checkout: Checkout
     repo_assigned: bool = False
@@ -28,15 +30,20 @@ class Candidate:
 
     @property
     def is_uploadable(self) -> bool:
-        return not self.session.problem and _reason_to_skip(self, Scope()) is None
+        return not self.session.problem and _reason_to_skip(self, ImportFilter()) is None
 
     @property
     def repo_label(self) -> str:
         return self.checkout.repo.slug if self.checkout.repo else "(no repo)"
 
+    def reason_to_withhold(self) -> str | None:
+        return reason_to_withhold(self.session, self.checkout.repo)
+
 
 @dataclass
-class Scope:
+class ImportFilter:
+    """Which sessions the person asked for. An empty filter lets all through."""
+
     repo: Repo | None = None
     organisations: list[Repo] | None = None
     """Each as its host and its name."""
@@ -52,26 +59,29 @@ class Selection:
 
 
 def candidate_for(session: LocalSession, assign: Repo | None = None) -> Candidate:
-    """Today's branch says nothing about a past session, so it is left out."""
-    if seen := checkout_seen(session.id):
-        return Candidate(session, seen)
+    """`assign` is the repo to use if the session's checkout is gone."""
+    if seen_by_hook := session_state(session.id).checkout:
+        return Candidate(session, seen_by_hook)
     found = inspect_past(session.cwd) if session.cwd else Checkout()
-    repo = (repo_of_remote(session.remote) if session.remote else None) or found.repo
-    candidate = Candidate(session, Checkout(found.root, repo))
-    return Candidate(session, Checkout(repo=assign), True) if assign and candidate.checkout_is_gone else candidate
+    repo_in_transcript = repo_of_remote(session.remote) if session.remote else None
+    # Today's branch says nothing about a past session, so it is left out.
+    candidate = Candidate(session, Checkout(found.root, repo_in_transcript or found.repo))
+    if assign and candidate.checkout_is_gone:
+        return Candidate(session, Checkout(repo=assign), repo_assigned=True)
+    return candidate
 
 
 def in_organisations(repo: Repo | None, organisations: list[Repo]) -> bool:
-    return bool(
-        repo and any(repo.host == host and repo.slug.lower().startswith(f"{name}/") for host, name in organisations)
-    )
+    if repo is None:
+        return False
+    return any(repo.host == host and repo.slug.lower().startswith(f"{name}/") for host, name in organisations)
 
 
-def select(candidates: Iterable[Candidate], scope: Scope) -> Selection:
+def select(candidates: Iterable[Candidate], scope: ImportFilter) -> Selection:
     selection = Selection()
+    wanted_prefixes = tuple(map(id_key, scope.session_ids))
     for candidate in candidates:
-        key = id_key(candidate.session.id)
-        if scope.session_ids and not any(key.startswith(id_key(wanted)) for wanted in scope.session_ids):
+        if wanted_prefixes and not id_key(candidate.session.id).startswith(wanted_prefixes):
             continue
         if reason := _reason_to_skip(candidate, scope):
             selection.skipped[reason] += 1
@@ -81,20 +91,20 @@ def select(candidates: Iterable[Candidate], scope: Scope) -> Selection:
     return selection
 
 
-def _reason_to_skip(candidate: Candidate, scope: Scope) -> str | None:
+def _reason_to_skip(candidate: Candidate, wanted: ImportFilter) -> str | None:
     session, repo = candidate.session, candidate.checkout.repo
-    if scope.folder and not is_under(session.cwd, scope.folder):
+    if wanted.folder and not is_under(session.cwd, wanted.folder):
         return "they ran outside --cwd"
-    if (scope.repo or scope.organisations is not None) and candidate.checkout_is_gone:
+    if (wanted.repo or wanted.organisations is not None) and candidate.checkout_is_gone:
         return CHECKOUT_GONE
-    if scope.repo and not (repo and repo.slug.lower() == scope.repo.slug.lower()):
-        return f"they are not in {scope.repo.slug}"
-    if scope.organisations is not None and not in_organisations(repo, scope.organisations):
+    if wanted.repo and not (repo and repo.slug.lower() == wanted.repo.slug.lower()):
+        return f"they are not in {wanted.repo.slug}"
+    if wanted.organisations is not None and not in_organisations(repo, wanted.organisations):
         return "they are not in an organisation's repo"
-    if session.modified_at < scope.since:
+    if session.modified_at < wanted.since:
         return "they were last active before --since"
     if not is_id(session.id):
         return "their file's name is not a session id"
     if not session.problem and not any(file.export or file.size for file in session.files):
         return "their file is empty"
-    return reason_to_withhold(session, repo)
+    return candidate.reason_to_withhold()

@@ -1,5 +1,6 @@
 """Brings the server's copy of a session up to date, sending only the lines that it lacks."""
 
+import functools
 import json
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -9,6 +10,7 @@ from typing import Any
 
 import zstandard
 
+from kapacitor.capture.selection import Candidate
 from kapacitor.contract.uploads import BATCH_BYTES, EMPTY_PREFIX, extend_prefix, id_key
 from kapacitor.errors import Refused
 from kapacitor.local.checkout import Checkout
@@ -17,6 +19,7 @@ from kapacitor.remote.client import Client, path_of
 
 _BATCH_LINES = 20_000
 _ATTEMPTS = 5
+_BATCH_HEADERS = {"Content-Type": "application/x-ndjson", "Content-Encoding": "zstd"}
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,27 @@ class Outcome:
     new_events: int = 0
     new_subagents: int = 0
     set_aside: Counter[str] = field(default_factory=Counter)
+    """How many records the server could not read, by the reason why."""
+    withheld: str | None = None
+    """Why the privacy rules kept the session on this machine, if they did."""
+
+
+def upload_if_allowed(
+    candidate: Candidate,
+    connect: Callable[[], Client],
+    *,
+    visibility: str | None = None,
+    reread: bool = False,
+    on_read: Callable[[int], None] = lambda size: None,
+) -> Outcome:
+    """The one way by which a session leaves this machine, for imports and for the spool alike.
+
+    `connect` is called only if the privacy rules allow it, so that a withheld session needs no login to be dropped.
+    """
+    if reason := candidate.reason_to_withhold():
+        return Outcome(withheld=reason)
+    options = UploadOptions(candidate.checkout, candidate.repo_assigned, visibility, reread)
+    return Uploader(connect(), candidate.session, options, on_read).run()
 
 
 class Uploader:
@@ -47,15 +71,21 @@ class Uploader:
         options: UploadOptions,
         on_read: Callable[[int], None] = lambda size: None,
     ) -> None:
-        self._client, self._session, self._options, self._on_read = client, session, options, on_read
+        self._client = client
+        self._session = session
+        self._options = options
+        self._on_read = on_read
         self._path = path_of("uploads", session.id)
         self._outcome = Outcome()
 
     def run(self) -> Outcome:
         status = self._client.get(self._path)
-        self._outcome.deleted, self._outcome.is_new = status["deleted"], not status["files"]
+        self._outcome.is_new = not status["files"]
+        if status["deleted"]:
+            self._outcome.deleted = True
+            return self._outcome
         try:
-            for file in () if status["deleted"] else self._session.files:
+            for file in self._session.files:
                 self._sync(file, status["files"].get(id_key(file.agent_id)))
         except Refused as refusal:
             if refusal.code != "deleted":
@@ -64,6 +94,7 @@ class Uploader:
         return self._outcome
 
     def _sync(self, file: LocalFile, cursor: dict[str, Any] | None) -> None:
+        """`cursor` says how much of the file the server has, and is None if it has none."""
         rewrite = self._options.reread
         for attempt in range(1, _ATTEMPTS + 1):
             try:
@@ -75,16 +106,20 @@ class Uploader:
                 if refusal.code != "diverged" or attempt == _ATTEMPTS:
                     raise
                 # If the server's copy has not moved, the file changed. If it has, another process got there first.
-                previous, cursor = cursor, self._client.get(self._path)["files"].get(id_key(file.agent_id))
+                previous = cursor
+                cursor = self._client.get(self._path)["files"].get(id_key(file.agent_id))
                 rewrite = cursor == previous
             else:
                 return
 
     def _send_tail(self, file: LocalFile, stored_lines: int) -> None:
-        """Hashes what was sent before, rather than trusting size or time. The server compares."""
-        lines, offset, prefix_hash = file.lines(), 0, EMPTY_PREFIX
+        """Hashes the lines that the server has, so that it can tell a rewrite even at the same size and time."""
+        lines = file.lines()
+        offset = 0
+        prefix_hash = EMPTY_PREFIX
         for line in islice(lines, stored_lines):
-            offset, prefix_hash = offset + 1, extend_prefix(prefix_hash, line)
+            offset += 1
+            prefix_hash = extend_prefix(prefix_hash, line)
         self._send(file, lines, offset, prefix_hash)
 
     def _send(
@@ -104,16 +139,17 @@ class Uploader:
                 "replaces": replaces,
                 "final": final,
             }
-            data = b"\n".join([json.dumps(header, ensure_ascii=False).encode(errors="replace"), *batch])
-            size, body = len(data), zstandard.compress(data, 1)
-            del data
-            receipt = self._client.send(
-                "POST", self._path, body, {"Content-Type": "application/x-ndjson", "Content-Encoding": "zstd"}
-            )
+            header_line = json.dumps(header, ensure_ascii=False).encode(errors="replace")
+            data = b"\n".join([header_line, *batch])
+            size = len(data)
+            body = zstandard.compress(data, 1)
+            del data  # a batch can be tens of megabytes, and several are sent at once
+            receipt = self._client.send("POST", self._path, body, _BATCH_HEADERS)
             self._record(receipt, replaces)
             self._on_read(size)
-            for line in () if final else batch:
-                offset, prefix_hash = offset + 1, extend_prefix(prefix_hash, line)
+            if not final:
+                offset += len(batch)
+                prefix_hash = functools.reduce(extend_prefix, batch, prefix_hash)
 
     def _header(self, file: LocalFile) -> dict[str, Any]:
         session, options = self._session, self._options
@@ -128,16 +164,18 @@ class Uploader:
             "modified_at": session.modified_at,
             "root": options.checkout.root,
             "branch": options.checkout.branch,
-            "repo": repo and repo.slug,
-            "repo_host": repo and repo.host,
+            "repo": repo.slug if repo else None,
+            "repo_host": repo.host if repo else None,
             "repo_assigned": options.repo_assigned,
             "visibility": options.visibility,
         }
 
     def _record(self, receipt: dict[str, Any], replaces: int | None) -> None:
         outcome = self._outcome
-        outcome.session_id, outcome.visibility = receipt["session_id"], receipt["visibility"]
-        outcome.rewritten |= replaces is not None and receipt["cursor"]["generation"] > replaces
+        outcome.session_id = receipt["session_id"]
+        outcome.visibility = receipt["visibility"]
+        if replaces is not None and receipt["cursor"]["generation"] > replaces:
+            outcome.rewritten = True
         outcome.new_events += receipt["new_events"]
         outcome.new_subagents += receipt["new_subagents"]
         outcome.set_aside.update(receipt["set_aside"])

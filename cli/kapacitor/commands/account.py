@@ -1,6 +1,5 @@
 """`login`, `logout`, `whoami` and `open`."""
 
-import contextlib
 import sys
 import webbrowser
 from typing import Any
@@ -12,7 +11,7 @@ from kapacitor.capture.destinations import remember_account
 from kapacitor.commands.output import json_option, print_json, say
 from kapacitor.errors import CliError, NotLoggedIn
 from kapacitor.local import config
-from kapacitor.remote import credentials, oauth, signin
+from kapacitor.remote import credentials, signin
 from kapacitor.remote.client import Client, path_of
 from kapacitor.remote.transport import exchange
 
@@ -53,18 +52,6 @@ def login(server_url: str | None, device: bool = False, with_token: bool = False
         say(f"The active profile is now '{profile}'. Switch with: kapacitor use NAME")
 
 
-def end_login(profile: str) -> bool:
-    """Revokes first, so that a server that is down leaves the login to try again with."""
-    stored = credentials.stored_logins().get(profile)
-    if stored and "refresh_token" in stored:
-        oauth.post(stored["server_url"], "revoke", token=stored["refresh_token"])
-    elif stored:
-        with contextlib.suppress(NotLoggedIn):
-            Client(stored["server_url"], stored["access_token"]).request("DELETE", "/api/me/login")
-    credentials.forget_login(profile)
-    return stored is not None
-
-
 @click.command()
 @click.option("--local", is_flag=True, help="Only forget the token here, as when the server is gone.")
 def logout(local: bool) -> None:
@@ -74,7 +61,7 @@ def logout(local: bool) -> None:
         credentials.forget_login(profile)
         say("Forgot the token. It stays valid until you revoke it in the dashboard's settings.")
     else:
-        say("Logged out, and the token is revoked." if end_login(profile) else "No login was stored.")
+        say("Logged out, and the token is revoked." if signin.end_login(profile) else "No login was stored.")
 
 
 @click.command()

@@ -2,11 +2,12 @@
 
 import click
 
+from kapacitor.agents.registry import session_in_environment
 from kapacitor.contract.repos import Repo, parse_repo
 from kapacitor.errors import CliError
 from kapacitor.local import checkout
 from kapacitor.remote.client import Client
-from kapacitor.remote.headers import place_headers, session_in_environment
+from kapacitor.remote.headers import caller_headers
 
 optional_session = click.argument("session_id", metavar="[ID]", required=False)
 
@@ -20,7 +21,7 @@ def session_or_current(session_id: str | None) -> str:
 def client_here() -> Client:
     """A client that tells the server the current repo, branch and session."""
     client = Client()
-    client.headers = place_headers(checkout.inspect(), session_in_environment())
+    client.headers = caller_headers(checkout.inspect(), session_in_environment())
     return client
 
 

@@ -1,22 +1,20 @@
-"""Uploads an import's sessions, several at a time, and reports what happened."""
+"""What `import` prints while it uploads, and afterwards."""
 
 import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
-from kapacitor.capture.selection import Candidate, Selection
-from kapacitor.capture.uploader import Outcome, Uploader, UploadOptions
+from kapacitor.capture.importing import upload_each
+from kapacitor.capture.selection import Selection
+from kapacitor.capture.uploader import Outcome
 from kapacitor.commands.output import counted, say, warn
-from kapacitor.errors import CliError, NotLoggedIn, Unreachable
+from kapacitor.errors import CliError
 from kapacitor.local.launcher import command_to_paste
 from kapacitor.remote.client import Client
 
-_AT_ONCE = 4
-_PATIENCE_SECONDS = 20
-_FAILURES_BEFORE_GIVING_UP = 4
+_IDS_SHOWN = 3
 _SET_ASIDE = {
     "unknown": "of a type that the server does not know, kept aside",
     "unparseable": "damaged, kept aside",
@@ -40,35 +38,10 @@ def _progress(total_bytes: int) -> Iterator[Callable[[int], None]]:
 
 
 def upload_all(client: Client, selection: Selection, visibility: str | None, reread: bool) -> None:
-    client.patience = _PATIENCE_SECONDS
-    outages: list[CliError] = []
     started = time.monotonic()
-
-    def upload(candidate: Candidate) -> Outcome | CliError:
-        if len(outages) >= _FAILURES_BEFORE_GIVING_UP:
-            return outages[-1]
-        options = UploadOptions(candidate.checkout, candidate.repo_assigned, visibility, reread)
-        unreported = candidate.session.size
-
-        def on_read(size: int) -> None:
-            nonlocal unreported
-            advance(size := min(size, unreported))
-            unreported -= size
-
-        try:
-            return Uploader(client, candidate.session, options, on_read).run()
-        except CliError as error:
-            outages.extend([error] if isinstance(error, Unreachable | NotLoggedIn) else [])
-            return error
-        finally:
-            on_read(unreported)
-
-    with _progress(sum(candidate.session.size for candidate in selection.chosen)) as advance:
-        pool = ThreadPoolExecutor(_AT_ONCE)
-        try:
-            results = list(pool.map(upload, selection.chosen))
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
+    total_bytes = sum(candidate.session.size for candidate in selection.chosen)
+    with _progress(total_bytes) as advance:
+        results = upload_each(client, selection.chosen, visibility, reread, advance)
     _report(selection, results, time.monotonic() - started)
 
 
@@ -80,7 +53,9 @@ def report_skipped(skipped: Counter[str]) -> None:
 def _state(outcome: Outcome) -> str:
     if outcome.is_new:
         return "new"
-    return "rewritten" if outcome.rewritten else "updated" if outcome.new_events else "unchanged"
+    if outcome.rewritten:
+        return "rewritten"
+    return "updated" if outcome.new_events else "unchanged"
 
 
 def _report(selection: Selection, results: list[Outcome | CliError], seconds: float) -> None:
@@ -89,6 +64,8 @@ def _report(selection: Selection, results: list[Outcome | CliError], seconds: fl
     for candidate, result in zip(selection.chosen, results, strict=True):
         if isinstance(result, CliError):
             refused.setdefault(str(result), []).append(candidate.session.id)
+        elif result.withheld:
+            selection.skipped[result.withheld] += 1
         elif result.deleted:
             selection.skipped["they were deleted from the server"] += 1
         elif result.session_id is None:
@@ -98,18 +75,27 @@ def _report(selection: Selection, results: list[Outcome | CliError], seconds: fl
             for reason, count in result.set_aside.items():
                 say(f"{candidate.session.id}: {counted(count, 'record')} {_SET_ASIDE.get(reason, reason)}.")
     if stored:
-        states = ", ".join(f"{count:,} {state}" for state, count in Counter(map(_state, stored)).items())
-        events, subagents = sum(one.new_events for one in stored), sum(one.new_subagents for one in stored)
-        say(
-            f"Imported {counted(len(stored), 'session')} in {seconds:.1f} s ({states}): "
-            f"{counted(events, 'new event')}, {counted(subagents, 'new subagent stream')}."
-        )
+        _report_stored(stored, seconds)
     report_skipped(selection.skipped)
     for message, ids in refused.items():
-        warn(f"Not stored: {', '.join(ids[:3])}{f' and {len(ids) - 3} more' * (len(ids) > 3)}. {message}")
+        warn(f"Not stored: {_first_few(ids)}. {message}")
     if refused:
-        raise CliError(
-            f"{counted(sum(map(len, refused.values())), 'session')} failed. Run the same command again to resume."
-        )
+        failed = sum(len(ids) for ids in refused.values())
+        raise CliError(f"{counted(failed, 'session')} failed. Run the same command again to resume.")
     if stored:
         say(f'Next: {command_to_paste()} find --all "why did we …"')
+
+
+def _report_stored(stored: list[Outcome], seconds: float) -> None:
+    states = ", ".join(f"{count:,} {state}" for state, count in Counter(map(_state, stored)).items())
+    events = sum(outcome.new_events for outcome in stored)
+    subagents = sum(outcome.new_subagents for outcome in stored)
+    say(
+        f"Imported {counted(len(stored), 'session')} in {seconds:.1f} s ({states}): "
+        f"{counted(events, 'new event')}, {counted(subagents, 'new subagent stream')}."
+    )
+
+
+def _first_few(ids: list[str]) -> str:
+    shown = ", ".join(ids[:_IDS_SHOWN])
+    return f"{shown} and {len(ids) - _IDS_SHOWN} more" if len(ids) > _IDS_SHOWN else shown

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import click
 
 from kapacitor.agents.registry import RECORDED
-from kapacitor.capture.selection import Candidate, Scope, candidate_for, in_organisations, select
+from kapacitor.capture.selection import Candidate, ImportFilter, candidate_for, in_organisations, select
 from kapacitor.commands.common import named_repo
 from kapacitor.commands.import_run import report_skipped, upload_all
 from kapacitor.commands.output import counted, say
@@ -23,9 +23,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 def _agent_flags(command: F) -> F:
     for agent in reversed(RECORDED.values()):
-        command = click.option(f"--{agent.name}", is_flag=True, help=f"Only {agent.title}, and other agents named.")(
-            command
-        )
+        add_flag = click.option(f"--{agent.name}", is_flag=True, help=f"Only {agent.title}, and other agents named.")
+        command = add_flag(command)
     return command
 
 
@@ -76,26 +75,31 @@ def import_sessions(
     """
     if private and visibility == "org":
         raise CliError("--private and --visibility org contradict each other. Give one.")
-    if everything + (org is not None) + bool(repo) > 1:
+    breadths = [everything, org is not None, bool(repo)]
+    if breadths.count(True) > 1:
         raise CliError("Give only one of --all, --org and --repo.")
-    has_scope = everything or org is not None or repo or session_ids or folder
-    if not has_scope and not sys.stdin.isatty():
+    has_chosen = any(breadths) or session_ids or folder
+    if not has_chosen and not sys.stdin.isatty():
         raise CliError("Say what to import: --all, --org, --repo owner/name or --repo . (this checkout).")
     visibility = "private" if private else visibility
-    scope = Scope(named_repo(repo) if repo else None, None, session_ids, folder, _seconds(since))
+    wanted = ImportFilter(
+        repo=named_repo(repo) if repo else None, session_ids=session_ids, folder=folder, since=_seconds(since)
+    )
     assigned = named_repo(assign_repo) if assign_repo else None
     client = Client(timeout=120)
+    # A dry run works without the server, unless a bare --org needs the tenant's organisations.
     me = _account(client, required=not dry_run or org == "")
     if org is not None:
-        scope.organisations = [Repo(DEFAULT_HOST, org.lower())] if org else _organisations(me)
-        if not scope.organisations:
+        wanted.organisations = [Repo(DEFAULT_HOST, org.lower())] if org else _organisations(me)
+        if not wanted.organisations:
             raise CliError("Your tenant has no organisation. Use --org NAME, --repo or --all.")
 
-    agents = [agent for agent in RECORDED.values() if agent_flags.get(agent.name) or not any(agent_flags.values())]
+    flagged_agents = [agent for agent in RECORDED.values() if agent_flags.get(agent.name)]
+    agents = flagged_agents or list(RECORDED.values())
     candidates = [candidate_for(session, assigned) for agent in agents for session in agent.sessions()]
     if not candidates:
         raise NothingFound(f"Found no sessions in {', '.join(str(agent.home) for agent in agents)}.")
-    selection = select(candidates if has_scope else _pick(candidates), scope)
+    selection = select(candidates if has_chosen else _pick(candidates), wanted)
     if not selection.chosen:
         report_skipped(selection.skipped)
         raise NothingFound("No session matches, so nothing was uploaded.")
@@ -143,19 +147,24 @@ def _pick(candidates: list[Candidate]) -> list[Candidate]:
         return set(map(int, words))
 
     numbers = click.prompt("\nOne or more numbers", value_proc=parse)
-    wanted = {repo for number, (repo, _) in enumerate(repos, 1) if numbers & {0, number}}
+    wanted = {repo for number, (repo, _) in enumerate(repos, 1) if 0 in numbers or number in numbers}
     return [candidate for candidate in candidates if candidate.repo_label in wanted]
 
 
+def _is_shared_by_default(candidate: Candidate, me: dict[str, Any]) -> bool:
+    if me["default_visibility"] == "org_public":
+        return in_organisations(candidate.checkout.repo, _organisations(me))
+    return bool(me["default_visibility"] == "public")
+
+
 def _audience(candidate: Candidate, me: dict[str, Any], visibility: str | None) -> str:
-    if not me and not visibility:
+    if visibility:
+        is_shared = visibility == "org"
+    elif me:
+        is_shared = _is_shared_by_default(candidate, me)
+    else:
         return "whomever your default visibility allows"
-    default = me.get("default_visibility")
-    by_default = default == "public" or (
-        default == "org_public" and in_organisations(candidate.checkout.repo, _organisations(me))
-    )
-    is_org = visibility == "org" or (not visibility and by_default)
-    return f"everyone in {me.get('tenant', 'your tenant')} (org)" if is_org else "only you (private)"
+    return f"everyone in {me.get('tenant', 'your tenant')} (org)" if is_shared else "only you (private)"
 
 
 def _preview(
@@ -169,12 +178,12 @@ def _preview(
         groups.setdefault((candidate.repo_label, _audience(candidate, me, visibility)), []).append(candidate)
     for (repo, audience), members in sorted(groups.items()):
         say(f"  {repo}: {counted(len(members), 'session')}, visible to {audience}")
-        for session in (member.session for member in members if list_each):
-            say(f"    {session.id}  {session.provider}  {session.cwd or ''}")
+        if list_each:
+            for session in (member.session for member in members):
+                say(f"    {session.id}  {session.provider}  {session.cwd or ''}")
     if gone := sum(candidate.checkout_is_gone for candidate in chosen):
-        say(
-            f"The checkout of {counted(gone, 'session')} is gone. To file them under a repo, add --assign-repo owner/name."
-        )
+        fix = "To file them under a repo, add --assign-repo owner/name."
+        say(f"The checkout of {counted(gone, 'session')} is gone. {fix}")
 
 
 def _confirmed() -> bool:

@@ -1,24 +1,21 @@
 """`integrations` and `uninstall`."""
 
-import shutil
 import sys
-import time
+from typing import NamedTuple
 
 import click
 
-from kapacitor.capture.destinations import current_destination
-from kapacitor.capture.sending import WATCHED_FILE
+from kapacitor.agents.registry import all_targets, detected_targets, installed_targets
 from kapacitor.capture.spool import waiting_jobs
-from kapacitor.commands.account import end_login
+from kapacitor.capture.watching import set_watched
 from kapacitor.commands.output import counted, json_option, print_json, say, warn
 from kapacitor.errors import CliError
-from kapacitor.integrations import codex_state, entries, install
-from kapacitor.integrations.jsonc import JsonDocument
-from kapacitor.integrations.targets import Target, all_targets
-from kapacitor.integrations.toml_document import TomlDocument
-from kapacitor.local import config
-from kapacitor.local.state import editing_state, state_dir
+from kapacitor.integrations import install
+from kapacitor.integrations.changes import Change, apply
+from kapacitor.integrations.target import Target
+from kapacitor.local.state import purge_state
 from kapacitor.remote import credentials
+from kapacitor.remote.signin import end_login
 
 _agents = click.argument("names", metavar="[AGENT]...", nargs=-1, type=click.Choice(list(all_targets())))
 _dry_run = click.option("--dry-run", is_flag=True, help="List every path that would change, and change none.")
@@ -28,63 +25,42 @@ def _named(names: tuple[str, ...]) -> list[Target]:
     return [all_targets()[name] for name in names]
 
 
-def detected() -> list[Target]:
-    return [target for target in all_targets().values() if target.is_present]
-
-
-def installed() -> list[Target]:
-    """Those that we wired up, even if the agent has since written over our entries."""
-    recorded = config.load_config().get("integrations", [])
-    return [
-        t
-        for t in all_targets().values()
-        if t.name in recorded or any(c.is_needed for c in install.plan(t, install=False))
-    ]
-
-
 def wire(targets: list[Target], add: bool, dry_run: bool = False) -> int:
-    """Reports each file, and returns how many had to be left alone."""
+    """Adds or removes our entries, reports each file, and returns how many had to be left alone."""
     problems = 0
     for target in targets:
         changes = [change for change in install.plan(target, add) if change.is_needed or change.problem]
-        say(f"{target.name}:" + " nothing to change" * (not changes), bold=True)
+        say(f"{target.name}:" if changes else f"{target.name}: nothing to change", bold=True)
         for change in changes:
             if not dry_run and not change.problem:
-                install.apply(change)
-            verb = "remove" if change.after is None else "create" if change.before is None else "update"
+                apply(change)
+            _report(change, dry_run)
             if change.problem:
                 problems += 1
-                warn(f"  Left {change.path} alone: {change.problem}. Fix that and run this again.")
-            else:
-                say(f"  would {verb} {change.path}" if dry_run else f"  {verb}d {change.path}")
         if not dry_run:
-            _remember(target, add)
-        if add and target.name == "codex" and changes:
-            say(f"  {codex_state.TRUST_ADVICE}", fg="yellow")
+            install.note_installed(target, add)
+            set_watched(target.name, add and target.hooks is not None)
+        if add and changes and target.trust:
+            say(f"  {target.trust.advice}", fg="yellow")
     return problems
 
 
-def _remember(target: Target, added: bool) -> None:
-    with editing_state(config.CONFIG_FILE) as stored:
-        stored["integrations"] = sorted(
-            set(stored.get("integrations", [])) - {target.name} | ({target.name} if added else set())
-        )
-    with editing_state(WATCHED_FILE) as watched:
-        if added and target.hooks:
-            watched.setdefault(target.name, {"at": time.time(), "destination": list(current_destination())})
-        else:
-            watched.pop(target.name, None)
+def _report(change: Change, dry_run: bool) -> None:
+    if change.problem:
+        warn(f"  Left {change.path} alone: {change.problem}. Fix that and run this again.")
+        return
+    if change.after is None:
+        verb = "remove"
+    elif change.before is None:
+        verb = "create"
+    else:
+        verb = "update"
+    say(f"  would {verb} {change.path}" if dry_run else f"  {verb}d {change.path}")
 
 
-def faults_of(target: Target) -> list[str]:
-    """What is wrong with an installed target, each with its fix."""
-    changes = install.plan(target, install=True)
-    faults = [f"{change.path}: {change.problem}. Fix that file." for change in changes if change.problem]
-    if stale := [str(change.path) for change in changes if change.is_needed]:
-        faults.append(f"Our entries are missing or out of date in {', '.join(stale)}. Run: kapacitor integrations sync")
-    if target.name == "codex" and not faults and not codex_state.hooks_are_trusted():
-        faults.append(f"Its hooks are untrusted. {codex_state.TRUST_ADVICE}")
-    return faults
+def _wire_and_exit(targets: list[Target], add: bool, dry_run: bool) -> None:
+    problems = wire(targets, add, dry_run)
+    sys.exit(2 if problems else 0)
 
 
 @click.group(epilog=f"Agents: {', '.join(all_targets())}.")
@@ -97,9 +73,10 @@ def integrations() -> None:
 @_dry_run
 def add_integrations(names: tuple[str, ...], dry_run: bool) -> None:
     """Wire up these agents, or all that are found."""
-    if not (targets := _named(names) or detected()):
+    targets = _named(names) or detected_targets()
+    if not targets:
         raise CliError(f"Found no agent on this machine. Name one of: {', '.join(all_targets())}.")
-    sys.exit(2 if wire(targets, True, dry_run) else 0)
+    _wire_and_exit(targets, add=True, dry_run=dry_run)
 
 
 @integrations.command("remove")
@@ -107,7 +84,7 @@ def add_integrations(names: tuple[str, ...], dry_run: bool) -> None:
 @_dry_run
 def remove_integrations(names: tuple[str, ...], dry_run: bool) -> None:
     """Take our entries out of these agents, or of all."""
-    sys.exit(2 if wire(_named(names) or installed(), False, dry_run) else 0)
+    _wire_and_exit(_named(names) or installed_targets(), add=False, dry_run=dry_run)
 
 
 @integrations.command("sync")
@@ -115,7 +92,28 @@ def remove_integrations(names: tuple[str, ...], dry_run: bool) -> None:
 @_dry_run
 def sync_integrations(names: tuple[str, ...], dry_run: bool) -> None:
     """Repair and update the agents that are wired up, as after an upgrade."""
-    sys.exit(2 if wire(_named(names) or installed(), True, dry_run) else 0)
+    _wire_and_exit(_named(names) or installed_targets(), add=True, dry_run=dry_run)
+
+
+class _Status(NamedTuple):
+    agent: str
+    detected: bool
+    installed: bool
+    faults: list[str]
+
+    @property
+    def label(self) -> str:
+        if self.faults:
+            return "needs attention"
+        if self.installed:
+            return "installed"
+        return "found, not installed" if self.detected else "not found"
+
+
+def _status_of(target: Target) -> _Status:
+    installed = install.is_installed(target)
+    faults = install.faults_of(target) if installed else []
+    return _Status(target.name, target.is_present, installed, faults)
 
 
 @integrations.command("status")
@@ -123,23 +121,13 @@ def sync_integrations(names: tuple[str, ...], dry_run: bool) -> None:
 @json_option
 def integrations_status(names: tuple[str, ...], as_json: bool) -> None:
     """Show which agents are wired up."""
-    wired = installed()
-    states = [
-        {
-            "agent": t.name,
-            "detected": t.is_present,
-            "installed": t in wired,
-            "faults": faults_of(t) if t in wired else [],
-        }
-        for t in _named(names) or all_targets().values()
-    ]
+    statuses = [_status_of(target) for target in _named(names) or all_targets().values()]
     if as_json:
-        print_json(states)
+        print_json([status._asdict() for status in statuses])
         return
-    for state in states:
-        label = "installed" if state["installed"] else "found, not installed" if state["detected"] else "not found"
-        say(f"{state['agent']!s:<16}{'needs attention' if state['faults'] else label}")
-        for fault in state["faults"] if isinstance(state["faults"], list) else ():
+    for status in statuses:
+        say(f"{status.agent:<16}{status.label}")
+        for fault in status.faults:
             say(f"  {fault}")
 
 
@@ -147,10 +135,16 @@ def integrations_status(names: tuple[str, ...], as_json: bool) -> None:
 @click.argument("name", metavar="[AGENT]", type=click.Choice(list(all_targets())), default="claude-desktop")
 def print_entry(name: str) -> None:
     """Print the MCP entry, to paste in yourself. It writes nothing."""
-    target = all_targets()[name]
-    document = TomlDocument("") if target.mcp_file.suffix == ".toml" else JsonDocument("")
-    entries.edit_servers(document, target, install.wanted_servers())
-    say(document.text.strip())
+    say(install.entries_to_paste(all_targets()[name]))
+
+
+def _log_out_everywhere() -> None:
+    for profile in credentials.stored_logins():
+        try:
+            end_login(profile)
+        except CliError as error:
+            credentials.forget_login(profile)
+            warn(f"The login '{profile}' is forgotten but not revoked: {error}")
 
 
 @click.command()
@@ -161,23 +155,16 @@ def uninstall(purge: bool, yes: bool, dry_run: bool) -> None:
     """Undo setup: unwire every agent and log out. Stored sessions stay on the server."""
     if not yes and not dry_run and sys.stdin.isatty():
         click.confirm("Stop recording, unwire every agent and log out?", abort=True)
-    problems = wire(installed(), False, dry_run)
+    problems = wire(installed_targets(), add=False, dry_run=dry_run)
     if dry_run:
         return
-    if (waiting := waiting_jobs()) and not purge:
-        warn(
-            f"{counted(len(waiting), 'upload')} still wait, so you stay logged in. Run 'kapacitor sync', then 'kapacitor logout'."
-        )
-    for profile in [] if waiting and not purge else list(credentials.stored_logins()):
-        try:
-            end_login(profile)
-        except CliError as error:
-            credentials.forget_login(profile)
-            warn(f"The login '{profile}' is forgotten but not revoked: {error}")
+    waiting = waiting_jobs()
+    if waiting and not purge:
+        uploads = counted(len(waiting), "upload")
+        warn(f"{uploads} still wait, so you stay logged in. Run 'kapacitor sync', then 'kapacitor logout'.")
+    else:
+        _log_out_everywhere()
     if purge:
-        for name in ("backups", "locks", "processes", "sessions", "spool", "summariser"):
-            shutil.rmtree(state_dir() / name, ignore_errors=True)
-        for name in ("accounts", "config", "failures", "tokens", "watched"):
-            (state_dir() / f"{name}.json").unlink(missing_ok=True)
+        purge_state()
     say("Kapacitor no longer records on this machine.")
     sys.exit(2 if problems else 0)

@@ -2,13 +2,12 @@
 
 import sys
 import textwrap
-from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import click
 
-from kapacitor.capture.memory_files import find_notes
+from kapacitor.capture.memory_files import find_notes, upload_notes
 from kapacitor.capture.privacy import is_withheld_here
 from kapacitor.commands.common import client_here
 from kapacitor.commands.output import (
@@ -32,28 +31,31 @@ _kind = click.option("--kind", type=_KINDS)
 _limit = click.option("--limit", type=int, default=50, show_default=True)
 
 
+def _print_memory(found: dict[str, Any]) -> None:
+    reach = "everywhere" if found.get("everywhere") else "personal"
+    facts = [found["kind"], found["author"], found["audience"], found["repo"] or reach, local_time(found["updated_at"])]
+    if found.get("archived"):
+        facts.append("archived")
+    say(f"{found['id']}  {' · '.join(facts)}", fg="yellow")
+    say(textwrap.indent(found["content"], "  "))
+    if citation := found["citation"]:
+        say(f"  From: kapacitor show {citation['session_id']} --around {citation['event_index'] or 0}", dim=True)
+    for other in found.get("corrected_by", ()):
+        say(f"  Corrected by {other}", dim=True)
+    for version in found.get("history", ()):
+        say(f"  Superseded {local_time(version['superseded_at'])}: {version['content']}", dim=True)
+
+
 def _recall(output: str | None, all_repos: bool = False, **arguments: Any) -> None:
     recalled = client_here().get("/api/memories", repo="all" if all_repos else None, **arguments)
-    if not print_listing(output, recalled, recalled["memories"], "id"):
+    memories = recalled["memories"]
+    if not print_listing(output, recalled, memories, "id"):
         recall_notice()
-        for found in recalled["memories"]:
-            scope = found["repo"] or ("everywhere" if found.get("everywhere") else "personal")
-            facts = [found["kind"], found["author"], found["audience"], scope, local_time(found["updated_at"])]
-            say(f"{found['id']}  {' · '.join(facts)}{' · archived' * found.get('archived', False)}", fg="yellow")
-            say(textwrap.indent(found["content"], "  "))
-            if citation := found["citation"]:
-                say(
-                    f"  From: kapacitor show {citation['session_id']} --around {citation['event_index'] or 0}", dim=True
-                )
-            for other in found.get("corrected_by", ()):
-                say(f"  Corrected by {other}", dim=True)
-            for version in found.get("history", ()):
-                say(f"  Superseded {local_time(version['superseded_at'])}: {version['content']}", dim=True)
-        say(
-            f"\n{len(recalled['memories'])} of {counted(recalled['total'], 'memory', 'memories')} in scope: {recalled['scope']}.",
-            dim=True,
-        )
-    sys.exit(0 if recalled["memories"] else 1)
+        for found in memories:
+            _print_memory(found)
+        total = counted(recalled["total"], "memory", "memories")
+        say(f"\n{len(memories)} of {total} in scope: {recalled['scope']}.", dim=True)
+    sys.exit(0 if memories else 1)
 
 
 def _write(method: str, path: str, body: dict[str, Any], as_json: bool) -> None:
@@ -146,7 +148,8 @@ def import_memories(dry_run: bool, yes: bool) -> None:
     """Load this checkout's and your agents' memory and rule files, as private memories."""
     here = checkout.inspect()
     root = None if is_withheld_here(here.repo) else Path(here.root or ".").absolute()
-    if not (notes := find_notes(root, bool(here.repo))):
+    notes = find_notes(root, has_repo=bool(here.repo))
+    if not notes:
         raise NothingFound("Found no CLAUDE.md, AGENTS.md, Cursor rules or agents' memory files that may be uploaded.")
     for note in notes:
         say(f"{note.path}: {textwrap.shorten(note.content, 90, placeholder='…')}")
@@ -155,13 +158,7 @@ def import_memories(dry_run: bool, yes: bool) -> None:
         return
     if not yes and not click.confirm("Load them?"):
         raise CliError("Nothing was loaded. To load without being asked, add --yes.")
-    client, outcomes = client_here(), Counter[str]()
+    client = client_here()
     client.patience = 20
-    for note in notes:
-        fields = {"content": note.content, "source": note.source, "everywhere": note.everywhere}
-        outcomes[
-            client.request("POST", "/api/memories", fields | {"kind": "preference" if note.everywhere else "fact"})[
-                "outcome"
-            ]
-        ] += 1
+    outcomes = upload_notes(client, notes)
     say(", ".join(f"{count} {outcome}" for outcome, count in outcomes.items()) + ".")

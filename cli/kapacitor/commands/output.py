@@ -5,6 +5,7 @@ import json
 import os
 import re
 import sys
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
 
@@ -94,6 +95,12 @@ def recall_notice() -> None:
 
 def local_time(timestamp: str | None, pattern: str = "%Y-%m-%d %H:%M") -> str:
     return datetime.fromisoformat(timestamp).astimezone().strftime(pattern) if timestamp else ""
+
+
+def alternatives(names: Iterable[str]) -> str:
+    """As in "a, b or c"."""
+    *others, last = names
+    return f"{', '.join(others)} or {last}" if others else last
 
 
 def counted(number: int, noun: str, plural: str | None = None) -> str:

@@ -2,11 +2,11 @@
 
 import click
 
-from kapacitor.commands.account import end_login
 from kapacitor.commands.output import json_option, print_json, say
 from kapacitor.errors import CliError
 from kapacitor.local import config
 from kapacitor.remote import credentials
+from kapacitor.remote.signin import end_login
 
 
 def _require(name: str) -> None:

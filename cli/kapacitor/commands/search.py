@@ -7,8 +7,10 @@ from typing import Any, TypeVar
 
 import click
 
+from kapacitor.agents.registry import RECORDED
 from kapacitor.commands.common import client_here, named_repo
 from kapacitor.commands.output import (
+    alternatives,
     counted,
     listing_options,
     local_time,
@@ -39,7 +41,7 @@ _FILTERS = [
     click.option("--since", metavar="WHEN", help="A date, or an age such as 2w."),
     click.option("--until", metavar="WHEN"),
     click.option("--speaker", type=click.Choice(_SPEAKERS)),
-    click.option("--provider", metavar="AGENT", help="claude, codex, gemini, opencode, cursor or copilot."),
+    click.option("--provider", metavar="AGENT", help=f"{alternatives(RECORDED)}."),
     click.option("--branch"),
     click.option("--file", metavar="PATH", help="Only sessions that touched this file, or a folder if it ends in /."),
     click.option(

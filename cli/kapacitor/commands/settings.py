@@ -6,9 +6,9 @@ from typing import Any
 
 import click
 
-from kapacitor.capture.summariser import COMMANDS
+from kapacitor.agents.registry import HEADLESS, installed_targets
 from kapacitor.commands.common import named_repo
-from kapacitor.commands.output import json_option, print_json, say
+from kapacitor.commands.output import alternatives, json_option, print_json, say
 from kapacitor.errors import CliError
 from kapacitor.local import config as stored
 from kapacitor.local.state import editing_state, state_dir
@@ -31,6 +31,8 @@ def set_default_visibility(value: str) -> None:
 
 
 def _local(key: str, meaning: str, default: Any, parse: Callable[[str], Any]) -> Setting:
+    """A setting that is kept in `config.json`."""
+
     def write(text: str) -> None:
         with editing_state(stored.CONFIG_FILE) as values:
             values[key] = parse(text)
@@ -63,7 +65,9 @@ SETTINGS = {
     ),
     "memories": _local("memories", "off: no memory tools, skills or session-start brief.", True, _switch),
     "prompt_memories": _local("prompt_memories", "on: add clearly matching memories to each prompt.", False, _switch),
-    "summary_agent": _local("summary_agent", "claude or codex.", "", _one_of({name: name for name in COMMANDS})),
+    "summary_agent": _local(
+        "summary_agent", f"{alternatives(HEADLESS)}.", "", _one_of({name: name for name in HEADLESS})
+    ),
     "server_url": Setting(
         "The active profile's server.",
         stored.server_url,
@@ -82,13 +86,11 @@ _key = click.argument("key", metavar="KEY", type=click.Choice(list(SETTINGS)))
 def _text(value: Any) -> str:
     if isinstance(value, bool):
         return "on" if value else "off"
-    return (
-        ",".join(value)
-        if isinstance(value, list)
-        else "(unknown: ask 'kapacitor status' why)"
-        if value is None
-        else str(value)
-    )
+    if isinstance(value, list):
+        return ",".join(value)
+    if value is None:
+        return "(unknown: ask 'kapacitor status' why)"
+    return str(value)
 
 
 @click.group(invoke_without_command=True)
@@ -104,7 +106,8 @@ def config(ctx: click.Context, as_json: bool) -> None:
 @json_option
 def show_settings(as_json: bool) -> None:
     """Show every setting."""
-    stored.load_config()  # a broken file is an error, where a server that is down is not
+    # Below, a setting that cannot be read is shown as unknown. A broken file must be an error, so it is read first.
+    stored.load_config()
     values: dict[str, Any] = {}
     for key, setting in SETTINGS.items():
         try:
@@ -133,9 +136,10 @@ def set_setting(key: str, value: str) -> None:
     SETTINGS[key].write(value)
     say(f"{key} = {_text(SETTINGS[key].read())}")
     if key in ("memories", "prompt_memories"):  # these decide what is installed
-        from kapacitor.commands.integrations import installed, wire
+        # Wiring loads the spool and the uploader, which no other use of `config` needs.
+        from kapacitor.commands.integrations import wire
 
-        wire(installed(), add=True)
+        wire(installed_targets(), add=True)
 
 
 @config.command("path")

@@ -4,9 +4,10 @@ import sys
 
 import click
 
+from kapacitor.agents.registry import detected_targets
 from kapacitor.commands.account import login
 from kapacitor.commands.importing import import_sessions
-from kapacitor.commands.integrations import detected, wire
+from kapacitor.commands.integrations import wire
 from kapacitor.commands.output import say, warn
 from kapacitor.commands.settings import SETTINGS, VISIBILITIES
 from kapacitor.errors import NothingFound, NotLoggedIn
@@ -38,9 +39,9 @@ def setup(
     \b
     kapacitor setup --server-url https://kapacitor.example.com --default-visibility private --no-prompt
     """
-    url = config.normalise_url(
-        server_url or (config.server_url() if no_prompt else click.prompt("Server", config.server_url()))
-    )
+    if not server_url:
+        server_url = config.server_url() if no_prompt else click.prompt("Server", config.server_url())
+    url = config.normalise_url(server_url)
     profile = credentials.profile_for_login(url)
     config.set_server(profile, url)
     config.activate(profile)
@@ -65,10 +66,11 @@ def setup(
 
     if no_memories:
         SETTINGS["memories"].write("off")
-    targets = detected()
+    targets = detected_targets()
+    names = ", ".join(target.name for target in targets)
     if not targets:
         warn("Found no agent. Once you have one, run: kapacitor integrations add")
-    elif not no_prompt and not click.confirm(f"Wire up {', '.join(target.name for target in targets)}?", default=True):
+    elif not no_prompt and not click.confirm(f"Wire up {names}?", default=True):
         targets = []
     problems = wire(targets, add=True)
     say(f"\nRestart any agent that is running. To check on things: {command_to_paste()} doctor")

@@ -4,28 +4,34 @@ from typing import Any
 
 import click
 
-from kapacitor.agents.registry import local_ids_starting
-from kapacitor.capture.session_state import sighting_of
+from kapacitor.capture.session_ids import is_on_this_machine
 from kapacitor.commands.common import optional_session, session_or_current
 from kapacitor.commands.output import json_option, print_json, say
-from kapacitor.contract.uploads import id_key
 from kapacitor.errors import Refused
 from kapacitor.remote.client import Client, path_of
-from kapacitor.remote.headers import session_in_environment
 
 _users = click.option("--with", "users", metavar="USER", multiple=True, help="A member. May be repeated.")
 _groups = click.option("--group", "groups", metavar="G", multiple=True, help="A group. May be repeated.")
 _org = click.option("--org", is_flag=True, help="Everyone in your tenant.")
 
 
+def _audience(sharing: dict[str, Any]) -> str | None:
+    """Who the session is shared with, or None if it is private."""
+    if sharing["visibility"] == "org":
+        return "everyone in your tenant"
+    others = [*sharing["users"], *(f"the group {slug}" for slug in sharing["groups"])]
+    return ", ".join(["you", *others]) if others else None
+
+
 def _report(client: Client, sharing: dict[str, Any], as_json: bool) -> None:
     if as_json:
         print_json(sharing)
         return
-    named = ", ".join([*sharing["users"], *(f"the group {slug}" for slug in sharing["groups"])])
-    audience = "everyone in your tenant" if sharing["visibility"] == "org" else named and f"you, {named}"
-    if sharing["hidden"]:
-        say("Hidden: only its owner can see it." + (f" Unhiding shows it to {audience}." if audience else ""))
+    audience = _audience(sharing)
+    if sharing["hidden"] and audience:
+        say(f"Hidden: only its owner can see it. Unhiding shows it to {audience}.")
+    elif sharing["hidden"]:
+        say("Hidden: only its owner can see it.")
     elif audience:
         say(f"Visible to {audience}: {client.server_url}/sessions/{sharing['session_id']}")
         if sharing["used_recall"]:
@@ -73,29 +79,23 @@ def unshare(session_id: str | None, users: tuple[str, ...], groups: tuple[str, .
     _change_shares(client, "DELETE", session_id, users, groups)
     sharing = client.get(path_of("sessions", session_id, "shares"))
     if org or not (users or groups):
-        narrower = "shared" if org and (sharing["users"] or sharing["groups"]) else "private"
+        keeps_named_shares = org and (sharing["users"] or sharing["groups"])
+        narrower = "shared" if keeps_named_shares else "private"
         sharing = client.request("PUT", path_of("sessions", session_id, "visibility"), {"visibility": narrower})
     _report(client, sharing, as_json)
-
-
-def _is_on_this_machine(session_id: str) -> bool:
-    key = id_key(session_id)
-    is_running = key == id_key(session_in_environment() or "") or bool(sighting_of(session_id))
-    return is_running or key in map(id_key, local_ids_starting(session_id))
 
 
 def _set_hidden(session_id: str, hidden: bool, as_json: bool) -> None:
     client = Client()
     try:
-        _report(
-            client,
-            client.request("PUT", path_of("sessions", session_id, "hidden"), {"hidden": hidden}),
-            as_json,
-        )
+        sharing = client.request("PUT", path_of("sessions", session_id, "hidden"), {"hidden": hidden})
     except Refused as refusal:
-        if refusal.status != 404 or not _is_on_this_machine(session_id):
+        if refusal.status != 404 or not is_on_this_machine(session_id):
             raise
-        say(f"That session is not uploaded yet. It will {'be' if hidden else 'not be'} hidden when it arrives.")
+        will = "will be" if hidden else "will not be"
+        say(f"That session is not uploaded yet. It {will} hidden when it arrives.")
+    else:
+        _report(client, sharing, as_json)
 
 
 @click.command()

@@ -1,131 +1,117 @@
-"""Our entries in an agent's settings: what they are, and putting them in or taking them out of a document."""
+"""Our MCP entries, permissions and hooks: putting them in a config file, and taking them out."""
 
 import os
 import re
-import shlex
 from typing import Any
 
-from kapacitor.integrations.jsonc import JsonDocument, Key
-from kapacitor.integrations.targets import Hooks, Target
-from kapacitor.integrations.toml_document import TomlDocument
+from kapacitor.integrations.documents import Document, merge, prune
+from kapacitor.integrations.jsonc import Key
+from kapacitor.integrations.target import GROUPED_HOOKS, Entry, Hooks, HookStyle, Permissions, Target
 from kapacitor.local.launcher import command_line
-from kapacitor.local.state import state_dir
-
-Document = JsonDocument | TomlDocument
+from kapacitor.local.state import STATE_DIR_VARIABLE, state_dir
 
 SERVERS = {"kapacitor": "sessions", "kapacitor-memory": "memory"}
 """Each MCP entry's name, and the toolset that it serves."""
-_READING_TOOLS = {
-    "kapacitor": ["mcp__kapacitor"],
-    "kapacitor-memory": [
-        f"mcp__kapacitor-memory__{tool}" for tool in ("memory_recall", "memory_stats", "code_history", "work_context")
-    ],
-}
+
 _OUR_HOOK = re.compile(r"""(?:^|[/ ])kapacitor["']? hook(?: |$)""")
 
 
-def _moved_state() -> str | None:
-    return str(state_dir().absolute()) if os.environ.get("KAPACITOR_CONFIG_DIR") else None
+def _moved_state_dir() -> str | None:
+    """The state folder, if it is not the usual one. Entries must name it, as an agent may not have our variable."""
+    return str(state_dir().absolute()) if os.environ.get(STATE_DIR_VARIABLE) else None
 
 
-def server_entry(target: Target, name: str) -> dict[str, Any]:
-    program, *arguments = command = [*command_line(), "mcp", SERVERS[name]]
-    is_opencode = target.name == "opencode"
-    entry = target.mcp_extra | ({"command": command} if is_opencode else {"command": program, "args": arguments})
-    if moved := _moved_state():
-        entry["environment" if is_opencode else "env"] = {"KAPACITOR_CONFIG_DIR": moved}
-    return entry
-
-
-def hook_command(target: Target) -> list[str]:
-    moved = _moved_state()
-    return [*command_line(), "hook", "--agent", target.name, *(["--config-dir", moved] if moved else [])]
-
-
-def is_our_hook(hook: object) -> bool:
-    return isinstance(hook, dict) and bool(_OUR_HOOK.search(str(hook.get("command") or hook.get("bash"))))
-
-
-def _prune(document: Document, path: tuple[Key, ...]) -> None:
-    """Deletes it, and whatever held nothing else."""
-    document.delete(path)
-    if len(path) > 1 and document.get(*path[:-1]) in ({}, []):
-        _prune(document, path[:-1])
-
-
-def _merge(document: Document, path: tuple[Key, ...], value: Any) -> None:
-    """Keeps the keys that the person has added to our entry."""
-    present = document.get(*path)
-    if isinstance(value, dict) and isinstance(present, dict):
-        for key, item in value.items():
-            _merge(document, (*path, key), item)
-    elif not (path[-1] in ("env_vars", "tools") and present):
-        document.set(path, value)
+def server_entry(target: Target, name: str) -> Entry:
+    command = [*command_line(), "mcp", SERVERS[name]]
+    moved = _moved_state_dir()
+    variables = {STATE_DIR_VARIABLE: moved} if moved else {}
+    return target.mcp_extra | target.mcp_entry(command, variables)
 
 
 def edit_servers(document: Document, target: Target, wanted: list[str]) -> None:
     for name in SERVERS:
-        present = document.get(target.mcp_key, name)
+        path = (target.mcp_key, name)
+        present = document.get(*path)
         is_ours = isinstance(present, dict) and "kapacitor" in f"{present.get('command')} {present.get('args')}"
         if name in wanted and present and not is_ours:
             raise ValueError(f"it has another MCP server named {name}")
         if name in wanted:
-            _merge(document, (target.mcp_key, name), server_entry(target, name))
+            merge(document, path, server_entry(target, name), target.mcp_editable_keys)
         elif is_ours:
-            _prune(document, (target.mcp_key, name))
+            prune(document, path)
 
 
-def edit_permissions(document: Document, wanted: list[str]) -> None:
-    """Claude Code would otherwise ask before every read-only call."""
-    for name, rules in _READING_TOOLS.items():
-        for rule in rules:
-            allowed = document.get("permissions", "allow") or []
+def edit_permissions(document: Document, permissions: Permissions, wanted: list[str]) -> None:
+    for name, toolset in SERVERS.items():
+        for rule in permissions.rules(name, toolset):
+            allowed = document.get(*permissions.keys) or []
             if name in wanted and rule not in allowed:
-                document.set(("permissions", "allow", len(allowed)), rule)
+                document.set((*permissions.keys, len(allowed)), rule)
             elif name not in wanted and rule in allowed:
-                _prune(document, ("permissions", "allow", allowed.index(rule)))
+                prune(document, (*permissions.keys, allowed.index(rule)))
 
 
-def _hook_entry(target: Target, hooks: Hooks, event: str) -> dict[str, Any]:
-    command, timeout = hook_command(target), hooks.events.get(event) or max(hooks.events.values())
-    if hooks.style == "copilot":  # its payload does not name the event
-        return {"type": "command", "bash": shlex.join([*command, "--event", event]), "timeoutSec": timeout}
-    return (
-        {"command": shlex.join(command)}
-        if hooks.style == "cursor"
-        else {"type": "command", "command": shlex.join(command), "timeout": timeout}
-    )
+def hook_command(target: Target) -> list[str]:
+    command = [*command_line(), "hook", "--agent", target.name]
+    if moved := _moved_state_dir():
+        command += ["--config-dir", moved]
+    return command
 
 
-def our_hooks(document: Document, event: str) -> list[tuple[Key, ...]]:
-    """Where ours are among an event's hooks, which may be in groups."""
-    places: list[tuple[Key, ...]] = []
+def is_our_hook(hook: object, style: HookStyle = GROUPED_HOOKS) -> bool:
+    if not isinstance(hook, dict):
+        return False
+    command = next((hook[key] for key in style.command_keys if hook.get(key)), "")
+    return bool(_OUR_HOOK.search(str(command)))
+
+
+def _hooks_of(document: Document, event: str) -> list[Any]:
     listed = document.get("hooks", event)
-    for number, item in enumerate(listed if isinstance(listed, list) else []):
+    return listed if isinstance(listed, list) else []
+
+
+def our_hooks(document: Document, event: str, style: HookStyle = GROUPED_HOOKS) -> list[tuple[Key, ...]]:
+    """The path of each of our entries among an event's hooks, whether in a group or not."""
+    paths: list[tuple[Key, ...]] = []
+    for position, item in enumerate(_hooks_of(document, event)):
         group = item.get("hooks") if isinstance(item, dict) else None
         if isinstance(group, list):
-            places += [
-                ("hooks", event, number, "hooks", inner) for inner, hook in enumerate(group) if is_our_hook(hook)
-            ]
-        elif is_our_hook(item):
-            places.append(("hooks", event, number))
-    return places
+            for position_in_group, hook in enumerate(group):
+                if is_our_hook(hook, style):
+                    paths.append(("hooks", event, position, "hooks", position_in_group))
+        elif is_our_hook(item, style):
+            paths.append(("hooks", event, position))
+    return paths
 
 
 def edit_hooks(document: Document, target: Target, hooks: Hooks, events: list[str]) -> None:
-    """Ours are changed where they stand, as Codex ties its trust to a hook's position."""
-    if events and hooks.style != "groups" and document.get("version") is None:
-        document.set(("version",), 1)
+    """Leaves exactly one hook of ours on each of these events, and none on any other."""
+    style = hooks.style
+    assert isinstance(style, HookStyle), "a plugin is a whole file, not entries in one"
+    if events and style.version and document.get("version") is None:
+        document.set(("version",), style.version)
     present = document.get("hooks")
-    for event in dict.fromkeys([*events, *(present if isinstance(present, dict) else ())]):
-        places, entry = our_hooks(document, event), _hook_entry(target, hooks, event)
-        for place in reversed(places[event in events :]):
-            _prune(document, place)
-        if event in events and places:
-            _merge(document, places[0], entry)
-        elif event in events:
-            listed = document.get("hooks", event)
-            document.set(
-                ("hooks", event, len(listed) if isinstance(listed, list) else 0),
-                {"hooks": [entry]} if hooks.style == "groups" else entry,
-            )
+    present_events = list(present) if isinstance(present, dict) else []
+    for event in events:
+        timeout = hooks.events.get(event) or max(hooks.events.values())
+        _put_hook(document, event, style, style.entry(hook_command(target), event, timeout))
+    for event in present_events:
+        if event not in events:
+            _remove_hooks(document, our_hooks(document, event, style))
+
+
+def _put_hook(document: Document, event: str, style: HookStyle, entry: Entry) -> None:
+    paths = our_hooks(document, event, style)
+    if paths:
+        # It is changed where it stands, because an agent may tie its trust in a hook to the hook's position.
+        _remove_hooks(document, paths[1:])
+        merge(document, paths[0], entry)
+    else:
+        end = len(_hooks_of(document, event))
+        document.set(("hooks", event, end), {"hooks": [entry]} if style.is_grouped else entry)
+
+
+def _remove_hooks(document: Document, paths: list[tuple[Key, ...]]) -> None:
+    # From the last, so that the positions of the others stay valid.
+    for path in reversed(paths):
+        prune(document, path)

@@ -6,7 +6,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kapacitor.contract.repos import Repo, parse_remote
-from kapacitor.local.programs import ask_git, outputs
+from kapacitor.local.programs import GitAnswers, ask_git, outputs
+
+_WORKTREE_FOLDERS = (".worktrees", "worktrees")
+_HOSTS_FOR_SSH_OVER_HTTPS = {"ssh.github.com": "github.com", "altssh.gitlab.com": "gitlab.com"}
 
 
 class Checkout(NamedTuple):
@@ -15,9 +18,8 @@ class Checkout(NamedTuple):
     branch: str | None = None
 
 
-def from_git(answers: list[str]) -> Checkout:
-    root, url, branch = answers
-    return Checkout(root or None, repo_of_remote(url), branch or None)
+def from_git(answers: GitAnswers) -> Checkout:
+    return Checkout(answers.root or None, repo_of_remote(answers.remote_url), answers.branch or None)
 
 
 def inspect(folder: str = ".") -> Checkout:
@@ -29,16 +31,38 @@ def inspect_past(folder: str) -> Checkout:
     """For a session's folder, which may be gone. A removed worktree belongs to the checkout that held it."""
     if os.path.isdir(folder):
         return inspect(folder)
-    holder = next((path.parent for path in Path(folder).parents if path.name in (".worktrees", "worktrees")), None)
-    return Checkout(repo=inspect(str(holder)).repo) if holder else Checkout()
+    for parent in Path(folder).parents:
+        if parent.name in _WORKTREE_FOLDERS:
+            return Checkout(repo=inspect(str(parent.parent)).repo)
+    return Checkout()
 
 
 @functools.cache
 def repo_of_remote(url: str) -> Repo | None:
-    """With an SSH alias resolved, as an organisation is tied to its host."""
+    """The repo under its real host, not an SSH alias, because an organisation is matched by its host too."""
     repo = parse_remote(url)
-    if repo and not url.startswith(("http", "git:")) and not repo.host.startswith("-"):
-        settings = dict(line.partition(" ")[::2] for line in outputs(["ssh", "-G", repo.host])[0].splitlines())
-        host = settings.get("hostname", repo.host).lower()
-        return Repo({"ssh.github.com": "github.com", "altssh.gitlab.com": "gitlab.com"}.get(host, host), repo.slug)
+    uses_ssh = not url.startswith(("http", "git:"))
+    # ssh would take a host that starts with a dash for an option.
+    if repo and uses_ssh and not repo.host.startswith("-"):
+        host = _ssh_hostname(repo.host).lower()
+        return Repo(_HOSTS_FOR_SSH_OVER_HTTPS.get(host, host), repo.slug)
     return repo
+
+
+def _ssh_hostname(alias: str) -> str:
+    (settings,) = outputs(["ssh", "-G", alias])
+    for line in settings.splitlines():
+        name, _, value = line.partition(" ")
+        if name == "hostname":
+            return value
+    return alias
+
+
+def path_from_root(path: str) -> str:
+    """A file's path as the server knows it. One that does not exist here is taken to be from the root already."""
+    root = inspect().root
+    if not root or not (os.path.isabs(path) or os.path.lexists(path)):
+        return path
+    # Only the folder is resolved, as the file itself may be a symlink that the repo tracks.
+    folder, name = os.path.split(path)
+    return os.path.relpath(os.path.join(os.path.realpath(folder), name), root)

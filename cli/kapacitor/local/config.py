@@ -16,6 +16,14 @@ def load_config() -> dict[str, Any]:
     return read_state(CONFIG_FILE)
 
 
+def has_memories() -> bool:
+    return bool(load_config().get("memories", True))
+
+
+def has_prompt_memories() -> bool:
+    return has_memories() and bool(load_config().get("prompt_memories"))
+
+
 def profiles() -> dict[str, str]:
     """Each profile's server."""
     stored = load_config().get("profiles", {})
@@ -62,7 +70,9 @@ def normalise_url(url: str) -> str:
         if "://" not in url:
             url = f"http://{url}" if is_loopback(f"//{url}") else f"https://{url}"
         parts = urlsplit(url)
-        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and "@" not in parts.netloc:
+        has_valid_port = parts.port != 0  # reading it raises ValueError if it is not a number
+        has_password = "@" in parts.netloc
+        if parts.scheme in ("http", "https") and parts.hostname and has_valid_port and not has_password:
             return f"{parts.scheme}://{parts.netloc.lower()}{parts.path.rstrip('/')}"
     except ValueError:
         pass

@@ -16,8 +16,10 @@ def command_line(program: str = "kapacitor") -> list[str]:
 
 
 def command_to_paste(program: str = "kapacitor") -> str:
+    """The bare name if that will start the same program in another terminal, and otherwise its full path."""
     command = command_line(program)
     on_path = shutil.which(program)
     # A virtual environment's folder is on our PATH, but not on that of another terminal.
-    is_installed = on_path and not Path(on_path).is_relative_to(sys.prefix) and Path(on_path).samefile(command[0])
-    return program if is_installed else shlex.join(command)
+    if on_path and not Path(on_path).is_relative_to(sys.prefix) and Path(on_path).samefile(command[0]):
+        return program
+    return shlex.join(command)

@@ -2,16 +2,26 @@
 
 import json
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from kapacitor.errors import CliError
 
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
+STATE_DIR_VARIABLE = "KAPACITOR_CONFIG_DIR"
+SUMMARISER_FOLDER = "summariser"
+
+_OUR_FOLDERS = ("backups", "locks", "processes", "sessions", "spool", SUMMARISER_FOLDER)
+_OUR_FILES = ("accounts.json", "config.json", "failures.json", "tokens.json", "watched.json")
+
 
 def state_dir() -> Path:
-    return Path(os.environ.get("KAPACITOR_CONFIG_DIR") or Path.home() / ".config" / "kapacitor").expanduser()
+    return Path(os.environ.get(STATE_DIR_VARIABLE) or Path.home() / ".config" / "kapacitor").expanduser()
 
 
 def read_state(name: str) -> dict[str, Any]:
@@ -46,7 +56,7 @@ def write_atomically(path: Path, data: bytes, mode: int = 0o600) -> None:
 
 @contextmanager
 def atomic_file(path: Path, mode: int = 0o600) -> Iterator[BinaryIO]:
-    """Readers see the old file or the new, and it is never more open than `mode`. A symlink stays one."""
+    """Replaces a file in one step. It is never more open than `mode`, and a symlink to it stays a symlink."""
     path = path.resolve()
     draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}.tmp")
     try:
@@ -60,14 +70,29 @@ def atomic_file(path: Path, mode: int = 0o600) -> Iterator[BinaryIO]:
         draft.unlink(missing_ok=True)
 
 
+def state_lock(name: str, timeout: float = -1) -> "BaseFileLock":
+    """A lock between our processes. By default it waits for as long as it takes."""
+    # filelock is slow to import, and most commands only read.
+    from filelock import FileLock
+
+    return FileLock(state_path(f"locks/{name}.lock"), timeout=timeout, mode=0o600)
+
+
 @contextmanager
 def editing_state(name: str) -> Iterator[dict[str, Any]]:
     """Yields a state file's value and saves any change, with other processes locked out meanwhile."""
-    from filelock import FileLock
-
-    with FileLock(state_path(f"locks/{name.partition('/')[0]}.lock"), mode=0o600):
+    lock_name = name.partition("/")[0]  # the files in one folder share a lock
+    with state_lock(lock_name):
         value = read_state(name)
         before = json.dumps(value)
         yield value
         if json.dumps(value) != before:
             write_state(name, value)
+
+
+def purge_state() -> None:
+    """Deletes only what we put there, as the person may have pointed us at a folder that holds other files."""
+    for name in _OUR_FOLDERS:
+        shutil.rmtree(state_dir() / name, ignore_errors=True)
+    for name in _OUR_FILES:
+        (state_dir() / name).unlink(missing_ok=True)

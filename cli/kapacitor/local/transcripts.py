@@ -1,4 +1,4 @@
-"""A session as it lies on disk, and how its lines are read."""
+"""A session as it lies on disk, and forgiving readers for its files, which may be damaged or half written."""
 
 import io
 import json
@@ -13,12 +13,14 @@ from kapacitor.contract.uploads import MAX_LINE_BYTES, MB, OVERSIZED_LINE, tidy_
 from kapacitor.errors import CliError
 
 _HEAD_LINES = 200
+_MAX_FIELD_CHARS = 4000
 
 
 @dataclass
 class LocalFile:
     path: Path
     agent_id: str = ""
+    """The subagent's id, or empty for the session's own file."""
     agent_type: str | None = None
     description: str | None = None
     export: Callable[[], Iterator[bytes]] | None = None
@@ -29,8 +31,10 @@ class LocalFile:
 
     @property
     def size(self) -> int:
+        if self.export:
+            return 0
         try:
-            return 0 if self.export else self.path.stat().st_size
+            return self.path.stat().st_size
         except OSError:
             return 0
 
@@ -61,9 +65,6 @@ def _open(path: Path) -> IO[bytes]:
         import zstandard
 
         return io.BufferedReader(zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True), MB)
-    if file.peek(2)[:2] in (b"\xff\xfe", b"\xfe\xff"):  # as Windows PowerShell saves text
-        with file:
-            return io.BytesIO(file.read().decode("utf-16", "replace").encode())
     return file
 
 
@@ -72,23 +73,33 @@ def finished_lines(path: Path) -> Iterator[bytes]:
     try:
         with _open(path) as file:
             while raw := file.readline(MAX_LINE_BYTES + 2):
-                if not raw.endswith(b"\n") and len(raw) > MAX_LINE_BYTES:
-                    while raw and not raw.endswith(b"\n"):
-                        raw = file.readline(MB)
+                has_ended = raw.endswith(b"\n")
+                if not has_ended and len(raw) > MAX_LINE_BYTES:
+                    _skip_rest_of_line(file)
                     yield OVERSIZED_LINE
-                elif (line := tidy_line(raw)) and (raw.endswith(b"\n") or _is_complete(line)):
+                    continue
+                line = tidy_line(raw)
+                if line and (has_ended or _is_complete(line)):
                     yield line
     except Exception as error:  # OSError, or zstandard's own, which is imported only when needed
-        raise CliError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from error
+        reason = getattr(error, "strerror", None) or error
+        raise CliError(f"Cannot read {path}: {reason}.") from error
+
+
+def _skip_rest_of_line(file: IO[bytes]) -> None:
+    while piece := file.readline(MB):
+        if piece.endswith(b"\n"):
+            return
 
 
 def _is_complete(line: bytes) -> bool:
     """Whether the line ends with a whole record, even after others that were joined to it."""
-    return any(parse_record(line[start:]) for start in (0, line.rfind(b'}{"') + 1))
+    last_record_start = line.rfind(b'}{"') + 1
+    return bool(parse_record(line) or parse_record(line[last_record_start:]))
 
 
 def parse_record(data: bytes) -> dict[str, Any]:
-    """The first JSON object in `data`, or an empty one."""
+    """The JSON object that `data` holds, or an empty one if it holds anything else."""
     try:
         text = data.decode("utf-8-sig", "replace").lstrip("\0 \r\n")
         record, end = json.JSONDecoder(strict=False).raw_decode(text)
@@ -105,11 +116,23 @@ def head_records(session: LocalSession, path: Path) -> Iterator[dict[str, Any]]:
         session.problem = str(error)
 
 
-def sidecar(path: Path) -> dict[str, Any]:
+def read_json_object(path: Path) -> dict[str, Any]:
     try:
         return parse_record(path.read_bytes())
     except OSError:
         return {}
+
+
+def read_yaml_mapping(path: Path) -> dict[str, Any]:
+    """Every scalar is read as text, so that a title such as `no` or `1.10` stays as written. Empty if it is broken."""
+    # PyYAML is slow to import, and most runs read no YAML.
+    import yaml
+
+    try:
+        mapping = yaml.load(read_text(path), yaml.BaseLoader)
+    except (yaml.YAMLError, ValueError, OverflowError, RecursionError):
+        return {}
+    return mapping if isinstance(mapping, dict) else {}
 
 
 def read_text(path: Path) -> str:
@@ -123,13 +146,16 @@ def text_field(record: object, *keys: str) -> str | None:
     """The non-empty string at this path of keys, if there is one."""
     for key in keys:
         record = record.get(key) if isinstance(record, dict) else None
-    return record[:4000] if isinstance(record, str) and record else None
+    return record[:_MAX_FIELD_CHARS] if isinstance(record, str) and record else None
 
 
 def seconds(timestamp: str | None) -> float:
+    """An ISO time in seconds since 1970, or 0 if it is not one. With no zone it is in UTC."""
     try:
         time = datetime.fromisoformat(timestamp or "")
-        return (time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp()
+        if time.tzinfo is None:
+            time = time.replace(tzinfo=UTC)
+        return time.timestamp()
     except (ValueError, OverflowError):
         return 0
 

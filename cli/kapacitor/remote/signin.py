@@ -1,6 +1,7 @@
-"""The two interactive logins: through this machine's browser, or with a code typed in on another."""
+"""Starting a login, through this machine's browser or with a code typed in on another, and ending one."""
 
 import base64
+import contextlib
 import hashlib
 import html
 import os
@@ -16,8 +17,9 @@ from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from kapacitor.contract.oauth import CLI_CLIENT_ID
-from kapacitor.errors import CliError, Refused
-from kapacitor.remote import oauth
+from kapacitor.errors import CliError, NotLoggedIn, Refused
+from kapacitor.remote import credentials, oauth
+from kapacitor.remote.client import Client
 
 _WAIT_SECONDS = 600
 _DENIED = "The login was denied in the browser. Run 'kapacitor login' to try again."
@@ -109,3 +111,18 @@ def login_with_code(server_url: str, tell: Tell) -> dict[str, Any]:
                 raise CliError(
                     {"access_denied": _DENIED, "expired_token": expired}.get(refusal.code, str(refusal))
                 ) from None
+
+
+def end_login(profile: str) -> bool:
+    """Revokes the profile's login and forgets it. Returns whether there was one.
+
+    If the server is down, this fails before forgetting, so that the person can try again.
+    """
+    login = credentials.stored_logins().get(profile)
+    if login and "refresh_token" in login:
+        oauth.post(login["server_url"], "revoke", token=login["refresh_token"])
+    elif login:
+        with contextlib.suppress(NotLoggedIn):  # it was revoked already
+            Client(login["server_url"], login["access_token"]).request("DELETE", "/api/me/login")
+    credentials.forget_login(profile)
+    return login is not None

@@ -1,0 +1,46 @@
+"""What a hook adds to the agent's context: the brief at a session's start, or the memories that match a prompt."""
+
+import contextlib
+from typing import BinaryIO
+
+from kapacitor.agents.agent import Phase
+from kapacitor.capture.hook_call import HookCall
+from kapacitor.capture.privacy import reason_to_withhold
+from kapacitor.errors import CliError
+from kapacitor.local.config import has_memories, has_prompt_memories
+from kapacitor.local.transcripts import LocalSession
+from kapacitor.remote.client import Client
+from kapacitor.remote.headers import caller_headers
+
+_TIMEOUT_SECONDS = 2
+_MAX_PROMPT_CHARS = 2000
+
+
+def answer_hook(call: HookCall, pipe: BinaryIO) -> None:
+    """Writes the answer, if there is one, and closes the pipe, which ends the agent's wait."""
+    if pipe.closed:
+        return
+    with contextlib.suppress(BrokenPipeError), pipe:  # the hook may have given up waiting
+        if context := _context_for(call):
+            pipe.write(call.agent.hook_protocol.answer(call.event, context).encode())
+
+
+def _is_wanted(call: HookCall) -> bool:
+    if call.phase is Phase.PROMPT:
+        return bool(call.prompt) and has_prompt_memories()
+    return call.phase is Phase.START and has_memories()
+
+
+def _context_for(call: HookCall) -> str:
+    """Empty if the server fails, as the agent must go on without us."""
+    session = LocalSession(call.agent.name, call.session_id, cwd=call.cwd)
+    # Asking would send the prompt and the repo's name, which an exclusion forbids.
+    if not _is_wanted(call) or reason_to_withhold(session, call.checkout.repo):
+        return ""
+    prompt = call.prompt[:_MAX_PROMPT_CHARS] if call.phase is Phase.PROMPT else ""
+    client = Client(timeout=_TIMEOUT_SECONDS)
+    client.headers = caller_headers(call.checkout, call.session_id)
+    try:
+        return str(client.request("POST", "/api/brief", {"prompt": prompt})["text"])
+    except CliError:
+        return ""

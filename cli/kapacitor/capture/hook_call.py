@@ -1,0 +1,65 @@
+"""A hook's payload, as its detached half understands it with the help of the agents' files."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from kapacitor.agents.agent import Agent, Payload, Phase
+from kapacitor.agents.registry import RECORDED, phase_of, sender_of, session_in_payload
+from kapacitor.contract.uploads import is_id
+from kapacitor.errors import CliError
+from kapacitor.local.checkout import Checkout, from_git
+from kapacitor.local.processes import calling_agent
+from kapacitor.local.programs import GitAnswers
+
+
+@dataclass(frozen=True)
+class HookCall:
+    agent: Agent
+    event: str
+    phase: Phase
+    session_id: str
+    path: Path | None
+    """The transcript, if the payload names it."""
+    open_transcript: int | None
+    """A descriptor of that file, opened before the agent could delete it."""
+    cwd: str
+    checkout: Checkout
+    prompt: str
+    process: str | None
+    """The name of the agent's process.
+
+    It is None if a shell ran the hook and has since exited. That cannot happen at a session's start or at a prompt,
+    where the hook waits for our answer.
+    """
+
+
+def read_call(
+    payload: Payload,
+    *,
+    named_agent: str | None,
+    event: str,
+    path: str,
+    cwd: str,
+    git: GitAnswers,
+    open_transcript: int | None,
+    parent_pid: int,
+) -> HookCall:
+    process = calling_agent(parent_pid)
+    agent = sender_of(payload, named_agent)
+    session_id = session_in_payload(payload)
+    if agent not in RECORDED or not is_id(session_id):
+        raise CliError(f"A hook's payload named no session that we can record (agent {agent!r}, event {event!r}).")
+    prompt = payload.get("prompt")
+    return HookCall(
+        agent=RECORDED[agent],
+        event=event,
+        phase=phase_of(event),
+        session_id=session_id,
+        path=Path(os.path.abspath(path)) if path else None,
+        open_transcript=open_transcript,
+        cwd=cwd,
+        checkout=from_git(git),
+        prompt=prompt if isinstance(prompt, str) else "",
+        process=process,
+    )

@@ -1,0 +1,113 @@
+"""How an agent describes its config files, so that this package can edit them without knowing the agent."""
+
+import os
+import shlex
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+Entry = dict[str, Any]
+"""An MCP server or a hook, as it is written in a config file."""
+
+
+@dataclass(frozen=True)
+class HookStyle:
+    """The shape of hooks that are listed in a config file, as `{"hooks": {event: [...]}}`."""
+
+    entry: Callable[[list[str], str, int], Entry]
+    """Makes our entry from the command, the event and the timeout."""
+    is_grouped: bool = False
+    """Whether each event lists groups, `{"hooks": [entry]}`, rather than entries."""
+    version: int | None = None
+    """The `version` that the file must state, if any."""
+    command_keys: tuple[str, ...] = ("command",)
+    """The keys under which an entry may hold its command line."""
+
+
+@dataclass(frozen=True)
+class Plugin:
+    """Hooks that are a program of ours, which the agent loads."""
+
+    template: Path
+    """Its source, in which `["kapacitor", "hook"]` stands for the command."""
+
+
+@dataclass(frozen=True)
+class Hooks:
+    file: Path
+    style: HookStyle | Plugin
+    events: dict[str, int] = field(default_factory=dict)
+    """Each event's timeout, in the agent's own unit."""
+    prompt_event: str | None = None
+    """Installed only while the `prompt_memories` setting is on."""
+
+
+@dataclass(frozen=True)
+class Permissions:
+    """A list of rules that lets the agent call our read-only tools without asking."""
+
+    file: Path
+    keys: tuple[str, ...]
+    """Where the list is in that file."""
+    rules: Callable[[str, str], list[str]]
+    """Makes the rules from an MCP entry's name and the toolset that it serves."""
+
+
+@dataclass(frozen=True)
+class Trust:
+    """For an agent that runs hooks only once the person has approved them."""
+
+    is_given: Callable[["Target"], bool]
+    advice: str
+
+
+def _typed_hook(command: list[str], event: str, timeout: int) -> Entry:
+    return {"type": "command", "command": shlex.join(command), "timeout": timeout}
+
+
+GROUPED_HOOKS = HookStyle(_typed_hook, is_grouped=True)
+"""The style that most agents share."""
+
+
+def _usual_mcp_entry(command: list[str], variables: dict[str, str]) -> Entry:
+    entry: Entry = {"command": command[0], "args": command[1:]}
+    if variables:
+        entry["env"] = variables
+    return entry
+
+
+@dataclass(frozen=True)
+class Target:
+    """An agent that can be wired up, and where it keeps what."""
+
+    name: str
+    home: Path
+    mcp_file: Path
+    skills: Path | None = None
+    hooks: Hooks | None = None
+    mcp_key: str = "mcpServers"
+    mcp_extra: Entry = field(default_factory=dict)
+    """Fields that our MCP entries need besides their command."""
+    program: str | None = None
+    mcp_entry: Callable[[list[str], dict[str, str]], Entry] = _usual_mcp_entry
+    """Makes an MCP entry from its command and its environment variables."""
+    mcp_editable_keys: tuple[str, ...] = ()
+    """Keys of `mcp_extra` that the person may change. We write them only where they are missing or empty."""
+    permissions: Permissions | None = None
+    trust: Trust | None = None
+
+    @property
+    def is_present(self) -> bool:
+        return self.home.is_dir() or bool(self.program and shutil.which(self.program))
+
+
+def xdg_config_home() -> Path:
+    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
+
+
+def json_or_jsonc(path: Path) -> Path:
+    """This `.json` file, unless the person keeps only a `.jsonc` in its place."""
+    with_comments = path.with_name(f"{path.name}c")
+    return with_comments if with_comments.exists() and not path.exists() else path
