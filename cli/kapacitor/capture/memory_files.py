@@ -34,14 +34,17 @@ class _Location(NamedTuple):
 
 
 def find_notes(root: Path | None, has_repo: bool) -> list[Note]:
-    """The notes that hold everywhere, and those of the checkout at `root`. Of equal notes, the first is kept."""
+    """The notes that hold everywhere, and those of the checkout at `root`."""
     notes: dict[tuple[str, bool], Note] = {}
     for folder, pattern, everywhere in _locations(root):
         for path in sorted(folder.glob(pattern)):
             # With no repo to tell them apart, two folders' files differ only by their full paths.
             name = path.relative_to(folder) if has_repo or everywhere else path
             for note in _notes_in(path, str(name), everywhere):
-                notes.setdefault((note.content, everywhere), note)
+                # A repeated note keeps its first source, and is listed where it last appears.
+                key = (note.content, everywhere)
+                first = notes.pop(key, note)
+                notes[key] = first
     return list(notes.values())
 
 
