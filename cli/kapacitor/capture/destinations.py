@@ -1,8 +1,11 @@
-"""The server and member that a session was captured for. It is sent to no other."""
+"""The server and member that a session was captured for. It is sent to no other.
+
+A hook must name that member without asking the server, and perhaps after a logout. So `accounts.json` remembers whose
+the last login to each server was, and whose each KAPACITOR_TOKEN is.
+"""
 
 import hashlib
-import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from kapacitor.errors import NotLoggedIn
@@ -17,10 +20,15 @@ _ACCOUNTS = "accounts.json"
 class Destination(NamedTuple):
     server_url: str
     account: str | None
-    """`username@tenant`; a token's fingerprint until the server has named its holder; None before any login."""
+    """Usually `username@tenant`.
+
+    It is a token's fingerprint if the server has not yet said whose that token is, and None before any login.
+    """
 
 
 class _ProfileClient(Client):
+    """Uses one profile's login, whichever profile is active."""
+
     def __init__(self, server_url: str, profile: str) -> None:
         super().__init__(server_url)
         self._profile = profile
@@ -33,26 +41,32 @@ def _fingerprint(token: str) -> str:
     return "token " + hashlib.sha256(token.encode(errors="replace")).hexdigest()[:16]
 
 
-def _account(me: dict[str, Any]) -> str:
+def _account(me: Mapping[str, Any]) -> str:
     return f"{me['username']}@{me['tenant']}"
 
 
 def remember_account(key: str, me: dict[str, Any]) -> None:
-    """`key` is a server's URL, whose last login outlives a logout, or a token's fingerprint."""
+    """`key` is a server's URL or a token's fingerprint, and `me` is the server's answer to who we are."""
     with editing_state(_ACCOUNTS) as accounts:
         accounts[key] = _account(me)
 
 
 def current_destination() -> Destination:
-    url, known = config.server_url(), read_state(_ACCOUNTS)
-    if token := os.environ.get("KAPACITOR_TOKEN", "").strip():
-        return Destination(url, known.get(_fingerprint(token), _fingerprint(token)))
-    login = credentials.stored_logins().get(credentials.profile_logged_in_to(url) or "", {})
-    return Destination(url, _account(login) if {"username", "tenant"} <= set(login) else known.get(url))
+    url = config.server_url()
+    known_accounts = read_state(_ACCOUNTS)
+    if token := credentials.token_in_environment():
+        fingerprint = _fingerprint(token)
+        return Destination(url, known_accounts.get(fingerprint, fingerprint))
+    login = credentials.stored_logins().get(credentials.profile_logged_in_to(url) or "")
+    if login and "username" in login and "tenant" in login:
+        return Destination(url, _account(login))
+    return Destination(url, known_accounts.get(url))
 
 
 def _clients(url: str) -> Iterator[tuple[str, Client]]:
-    if (token := os.environ.get("KAPACITOR_TOKEN", "").strip()) and url == config.server_url():
+    """Every login that this machine has to that server, the current one first, each with its key in `accounts.json`."""
+    token = credentials.token_in_environment()
+    if token and url == config.server_url():
         yield _fingerprint(token), Client(url, token)
     logins = credentials.stored_logins()
     for profile in sorted(logins, key=lambda name: name != config.active_profile()):
@@ -61,7 +75,8 @@ def _clients(url: str) -> Iterator[tuple[str, Client]]:
 
 
 def client_for(destination: Destination) -> Client:
-    """A login on this machine that the server confirms is that member's."""
+    """A client with one of this machine's logins, which the server has confirmed to be that member's."""
+    # A fingerprint is replaced by its account, if we have learnt that since.
     wanted = read_state(_ACCOUNTS).get(destination.account or "", destination.account)
     for key, client in _clients(destination.server_url):
         try:

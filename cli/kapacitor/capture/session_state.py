@@ -47,7 +47,7 @@ class SessionState:
     def to_json(self) -> dict[str, Any]:
         """Named tuples are stored as lists, and what is not known is left out."""
         stored = {name: value for name, value in vars(self).items() if value}
-        if self.folders:
+        if self.folders:  # "repos" goes with "folders", even when empty
             stored["repos"] = self.repos
         return stored
 

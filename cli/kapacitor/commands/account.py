@@ -2,7 +2,6 @@
 
 import sys
 import webbrowser
-from typing import Any
 from urllib.parse import urlencode
 
 import click
@@ -11,9 +10,8 @@ from kapacitor.capture.destinations import remember_account
 from kapacitor.commands.output import json_option, print_json, say
 from kapacitor.errors import CliError, NotLoggedIn
 from kapacitor.local import config
-from kapacitor.remote import credentials, signin
+from kapacitor.remote import credentials, oauth, signin
 from kapacitor.remote.client import Client, path_of
-from kapacitor.remote.transport import exchange
 
 
 def _token_from_stdin() -> str:
@@ -30,12 +28,12 @@ def _token_from_stdin() -> str:
 def login(server_url: str | None, device: bool = False, with_token: bool = False) -> None:
     """Log in to a server. A second server gets a profile of its own."""
     url = config.normalise_url(server_url) if server_url else config.server_url()
-    tokens: dict[str, Any]
+    tokens: oauth.Tokens
     if with_token:
         tokens = {"access_token": _token_from_stdin()}
     elif device or not signin.has_browser():
         tokens = signin.login_with_code(url, say)
-    elif exchange("GET", f"{url}/.well-known/oauth-authorization-server", {}, None, 15).status == 200:
+    elif oauth.offers_login(url):
         tokens = signin.login_in_browser(url, say)
     else:
         raise CliError(f"{url} does not answer as a Kapacitor server. Check the address.")
@@ -45,7 +43,7 @@ def login(server_url: str | None, device: bool = False, with_token: bool = False
         raise CliError(f"{url} does not accept that token. Check the server, or create a new token.") from None
     profile = credentials.profile_for_login(url)
     remember_account(url, me)
-    credentials.save_login(url, tokens | {"username": me["username"], "tenant": me["tenant"]}, profile)
+    credentials.save_login(url, {**tokens, "username": me["username"], "tenant": me["tenant"]}, profile)
     say(f"Logged in to {url} as {me['username']} ({me['tenant']}).")
     if profile != config.active_profile():
         config.activate(profile)
@@ -60,8 +58,10 @@ def logout(local: bool) -> None:
     if local:
         credentials.forget_login(profile)
         say("Forgot the token. It stays valid until you revoke it in the dashboard's settings.")
+    elif signin.end_login(profile):
+        say("Logged out, and the token is revoked.")
     else:
-        say("Logged out, and the token is revoked." if signin.end_login(profile) else "No login was stored.")
+        say("No login was stored.")
 
 
 @click.command()
@@ -83,5 +83,6 @@ def open_dashboard(session_id: str | None) -> None:
     link = Client().request("POST", "/api/me/signin-link")["url"]
     if session_id:
         link += "?" + urlencode({"next": path_of("sessions", session_id).removeprefix("/api")})
-    if not (link.startswith("http") and signin.has_browser() and webbrowser.open(link)):
+    can_open = link.startswith("http") and signin.has_browser()
+    if not can_open or not webbrowser.open(link):
         say(link)

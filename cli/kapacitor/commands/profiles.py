@@ -32,7 +32,7 @@ def list_profiles(as_json: bool) -> None:
             "name": name,
             "server_url": url,
             "active": name == config.active_profile(),
-            "logged_in": logins.get(name, {}).get("server_url") == url,
+            "logged_in": name in logins and logins[name]["server_url"] == url,
         }
         for name, url in config.profiles().items()
     ]
@@ -41,7 +41,8 @@ def list_profiles(as_json: bool) -> None:
         return
     for entry in listed:
         state = "" if entry["logged_in"] else "  (not logged in)"
-        say(f"{'*' if entry['active'] else ' '} {entry['name']}  {entry['server_url']}{state}")
+        star = "*" if entry["active"] else " "
+        say(f"{star} {entry['name']}  {entry['server_url']}{state}")
     if not listed:
         say("No profile yet. Run: kapacitor login --server-url URL")
 

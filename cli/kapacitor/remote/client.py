@@ -1,6 +1,7 @@
 """Calls to the server's API, with the login, retries and errors handled."""
 
 import json
+import math
 import time
 from collections.abc import Mapping
 from typing import Any
@@ -11,9 +12,12 @@ from kapacitor.local import config
 from kapacitor.remote import credentials
 from kapacitor.remote.transport import Reply, exchange
 
+_FIRST_PAUSE_SECONDS = 0.2
+_LONGEST_PAUSE_SECONDS = 5
+
 
 def path_of(*segments: str) -> str:
-    """An API path in which each segment stays one segment."""
+    """An API path. Segments are escaped, and an empty one becomes `-`, so that none can lead to another route."""
     return "/api/" + "/".join(quote(segment, safe="", errors="replace") or "-" for segment in segments)
 
 
@@ -46,34 +50,43 @@ class Client:
         return self.send(method, path, data, {"Content-Type": "application/json"})
 
     def send(self, method: str, path: str, body: bytes | None = None, headers: Mapping[str, str] | None = None) -> Any:
-        give_up_at, pause = time.monotonic() + self.patience, 0.2
-        rate_deadline = time.monotonic() + (float("inf") if self.patience else self.timeout)
+        started = time.monotonic()
+        pause = _FIRST_PAUSE_SECONDS
         while True:
             try:
                 reply = self._attempt(method, path, body, headers or {})
             except Unreachable:
-                if time.monotonic() + pause > give_up_at:
+                if time.monotonic() + pause > started + self.patience:
                     raise
             else:
                 pause = reply.retry_after or pause
-                deadline = {429: rate_deadline, 502: give_up_at, 503: give_up_at, 504: give_up_at}.get(reply.status, 0)
-                if time.monotonic() + pause > deadline:
+                if time.monotonic() + pause > started + self._seconds_to_retry(reply.status):
                     return self._body_of(reply)
             time.sleep(pause)
-            pause = min(pause * 2, 5)
+            pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)
+
+    def _seconds_to_retry(self, status: int) -> float:
+        """For how long after the first attempt an answer with this status is worth another."""
+        if status == 429:  # a rate limit always passes, so a patient client waits it out
+            return math.inf if self.patience else self.timeout
+        if status in (502, 503, 504):
+            return self.patience
+        return 0
 
     def _attempt(self, method: str, path: str, body: bytes | None, headers: Mapping[str, str]) -> Reply:
         token = self.token_for(None)
         reply = self._exchange(token, method, path, body, headers)
-        if reply.status == 401 and (renewed := self.token_for(token)) != token:
-            return self._exchange(renewed, method, path, body, headers)
+        if reply.status == 401:
+            renewed = self.token_for(token)
+            if renewed != token:
+                return self._exchange(renewed, method, path, body, headers)
         return reply
 
     def token_for(self, refused: str | None) -> str:
         return self._token or credentials.access_token(self.server_url, refused)
 
     def _exchange(self, token: str, method: str, path: str, body: bytes | None, headers: Mapping[str, str]) -> Reply:
-        if not (token.isascii() and token.isprintable()):
+        if not (token.isascii() and token.isprintable()):  # it could not be sent in a header
             raise NotLoggedIn
         authorised = {**self.headers, **headers, "Authorization": f"Bearer {token}"}
         return exchange(method, self.server_url + path, authorised, body, self.timeout)
@@ -90,4 +103,6 @@ class Client:
         )
         if reply.status >= 500 or reply.status == 429:
             raise Unreachable(message)
-        raise Refused(reply.status if "message" in error else 0, str(error.get("error")), message)
+        # Another program's status is dropped, so that its 404 is not taken for our "nothing found".
+        status = reply.status if "message" in error else 0
+        raise Refused(status, str(error.get("error")), message)

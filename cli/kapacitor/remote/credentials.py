@@ -2,7 +2,7 @@
 
 import os
 import time
-from typing import Any
+from typing import NotRequired, cast
 
 from kapacitor.errors import NotLoggedIn, Refused
 from kapacitor.local import config
@@ -11,19 +11,28 @@ from kapacitor.remote import oauth
 
 TOKENS_FILE = "tokens.json"
 
-Login = dict[str, Any]
+
+class Credentials(oauth.Tokens):
+    """Tokens, and whose they are."""
+
+    username: NotRequired[str]
+    tenant: NotRequired[str]
+
+
+class Login(Credentials):
+    server_url: str
 
 
 def stored_logins() -> dict[str, Login]:
-    logins = read_state(TOKENS_FILE).items()
+    """Each profile's login. An entry that is not one is passed over."""
     return {
-        name: login
-        for name, login in logins
-        if isinstance(login, dict) and {"server_url", "access_token"} <= set(login)
+        profile: cast(Login, stored)
+        for profile, stored in read_state(TOKENS_FILE).items()
+        if isinstance(stored, dict) and "server_url" in stored and "access_token" in stored
     }
 
 
-def save_login(server_url: str, login: Login, profile: str | None = None) -> None:
+def save_login(server_url: str, login: Credentials, profile: str | None = None) -> None:
     profile = profile or config.active_profile()
     with editing_state(TOKENS_FILE) as logins:
         logins[profile] = {**login, "server_url": config.normalise_url(server_url)}
@@ -36,7 +45,7 @@ def forget_login(profile: str) -> None:
 
 
 def profile_logged_in_to(server_url: str) -> str | None:
-    """The active profile if it fits. Another's login serves only when KAPACITOR_URL names its server."""
+    """The profile whose login to use for this server: the active one, or any other if KAPACITOR_URL is set."""
     fitting = [name for name, login in stored_logins().items() if login["server_url"] == server_url]
     if config.active_profile() in fitting:
         return config.active_profile()
@@ -46,18 +55,24 @@ def profile_logged_in_to(server_url: str) -> str | None:
 def profile_for_login(server_url: str) -> str:
     """The active profile, unless that would replace a login to another server."""
     active = config.active_profile()
-    if (
-        os.environ.get("KAPACITOR_PROFILE")
-        or stored_logins().get(active, {}).get("server_url", server_url) == server_url
-    ):
+    if os.environ.get("KAPACITOR_PROFILE"):
         return active
-    known = (name for name, url in config.profiles().items() if url == server_url)
-    return next(known, server_url.partition("://")[2])
+    login = stored_logins().get(active)
+    if login is None or login["server_url"] == server_url:
+        return active
+    for name, url in config.profiles().items():
+        if url == server_url:
+            return name
+    return server_url.partition("://")[2]  # a new profile, named after the server
+
+
+def token_in_environment() -> str:
+    return os.environ.get("KAPACITOR_TOKEN", "").strip()
 
 
 def access_token(server_url: str, refused: str | None = None) -> str:
     """Read afresh for every request, so that logging in needs no restart. `refused` has just had a 401."""
-    if token := os.environ.get("KAPACITOR_TOKEN", "").strip():
+    if token := token_in_environment():
         return token
     profile = profile_logged_in_to(server_url)
     if profile is None:
@@ -66,24 +81,32 @@ def access_token(server_url: str, refused: str | None = None) -> str:
 
 
 def token_of_profile(profile: str, server_url: str, refused: str | None = None) -> str:
-    def usable(logins: dict[str, Login]) -> tuple[Login, bool]:
-        login = logins.get(profile, {})
-        if login.get("server_url") != server_url:
-            raise NotLoggedIn
-        is_stale = time.time() >= login.get("refresh_at", 0) or login["access_token"] == refused
-        return login, not (is_stale and "refresh_token" in login)
+    login = _login_to(server_url, stored_logins().get(profile))
+    if not _needs_renewal(login, refused):
+        return str(login["access_token"])
+    # Using a refresh token twice revokes the login. So one process renews at a time, and it first looks again
+    # in case another has just done so.
+    with editing_state(TOKENS_FILE) as logins:
+        login = _login_to(server_url, logins.get(profile))
+        if _needs_renewal(login, refused):
+            logins[profile].update(_renewed_tokens(login))
+        return str(logins[profile]["access_token"])
 
-    login, is_fresh = usable(stored_logins())
-    if not is_fresh:
-        # One process at a time, and each looks again: a second use of a refresh token revokes the login.
-        with editing_state(TOKENS_FILE) as logins:
-            login, is_fresh = usable(logins)
-            try:
-                login |= (
-                    {}
-                    if is_fresh
-                    else oauth.request_tokens(server_url, "refresh_token", refresh_token=login["refresh_token"])
-                )
-            except Refused:
-                raise NotLoggedIn from None
-    return str(login["access_token"])
+
+def _login_to(server_url: str, login: Login | None) -> Login:
+    if login is None or login.get("server_url") != server_url:
+        raise NotLoggedIn
+    return login
+
+
+def _needs_renewal(login: Login, refused: str | None) -> bool:
+    if "refresh_token" not in login:
+        return False
+    return time.time() >= login.get("refresh_at", 0) or login["access_token"] == refused
+
+
+def _renewed_tokens(login: Login) -> oauth.Tokens:
+    try:
+        return oauth.request_tokens(login["server_url"], "refresh_token", refresh_token=login["refresh_token"])
+    except Refused:
+        raise NotLoggedIn from None

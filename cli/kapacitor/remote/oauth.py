@@ -1,19 +1,28 @@
 """Requests to the server's OAuth endpoints."""
 
 import time
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 from urllib.parse import urlencode
 
 from kapacitor.contract.oauth import CLI_CLIENT_ID
 from kapacitor.errors import Refused, Unreachable
 from kapacitor.remote.transport import exchange
 
+_TIMEOUT_SECONDS = 15
+_FORM = {"Content-Type": "application/x-www-form-urlencoded"}
+
+
+class Tokens(TypedDict):
+    """An API token comes alone. An interactive login can be renewed."""
+
+    access_token: str
+    refresh_token: NotRequired[str]
+    refresh_at: NotRequired[float]
+
 
 def post(server_url: str, endpoint: str, **fields: str) -> dict[str, Any]:
     body = urlencode({"client_id": CLI_CLIENT_ID, **fields}).encode()
-    reply = exchange(
-        "POST", f"{server_url}/oauth/{endpoint}", {"Content-Type": "application/x-www-form-urlencoded"}, body, 15
-    )
+    reply = exchange("POST", f"{server_url}/oauth/{endpoint}", _FORM, body, _TIMEOUT_SECONDS)
     if not isinstance(reply.body, dict) or reply.status >= 500 or reply.status in (404, 429):
         raise Unreachable(
             f"{server_url} cannot log you in now (it answered {reply.status}). Check the address, or try later."
@@ -24,8 +33,13 @@ def post(server_url: str, endpoint: str, **fields: str) -> dict[str, Any]:
     return reply.body
 
 
-def request_tokens(server_url: str, grant_type: str, **fields: str) -> dict[str, Any]:
+def offers_login(server_url: str) -> bool:
+    reply = exchange("GET", f"{server_url}/.well-known/oauth-authorization-server", {}, None, _TIMEOUT_SECONDS)
+    return reply.status == 200
+
+
+def request_tokens(server_url: str, grant_type: str, **fields: str) -> Tokens:
     tokens = post(server_url, "token", grant_type=grant_type, **fields)
-    # Early, so that a token does not expire on its way to the server.
+    # It is renewed early, so that it does not expire on its way to the server.
     refresh_at = time.time() + tokens["expires_in"] * 0.9
     return {"access_token": tokens["access_token"], "refresh_token": tokens["refresh_token"], "refresh_at": refresh_at}

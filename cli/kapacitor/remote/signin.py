@@ -23,6 +23,8 @@ from kapacitor.remote.client import Client
 
 _WAIT_SECONDS = 600
 _DENIED = "The login was denied in the browser. Run 'kapacitor login' to try again."
+_EXPIRED = "The code expired. Run 'kapacitor login' for a new one."
+_DEVICE_GRANT = "urn:ietf:params:oauth:grant-type:device_code"
 _PAGE = """<!doctype html><meta name="color-scheme" content="light dark"><title>Kapacitor</title>
 <body style="font: 16px system-ui; text-align: center; margin-top: 20vh"><h1>{}</h1><p>{}</p>"""
 
@@ -42,57 +44,77 @@ def open_browser(url: str) -> None:
     threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
 
 
-def login_in_browser(server_url: str, tell: Tell) -> dict[str, Any]:
-    state, verifier = secrets.token_urlsafe(24), secrets.token_urlsafe(48)
-    answer: dict[str, str] = {}
-    answered = threading.Event()
+class _Listener(ThreadingHTTPServer):
+    """Waits on a free loopback port for the browser to bring the server's answer."""
 
-    class Callback(BaseHTTPRequestHandler):
-        def do_GET(self) -> None:
-            fields = dict(parse_qsl(urlsplit(self.path).query))
-            if fields.get("state") != state:
-                self.send_error(404)
-                return
-            words = (
-                ("You are logged in", "Close this tab and go back to your terminal.")
-                if "code" in fields
-                else ("Not logged in", _DENIED)
-            )
-            self.send_response(200)
-            self.send_header("Content-Type", "text/html; charset=utf-8")
-            self.end_headers()
-            self.wfile.write(_PAGE.format(*map(html.escape, words)).encode())
-            answer.update(fields)
-            answered.set()
+    def __init__(self) -> None:
+        super().__init__(("127.0.0.1", 0), _Callback)
+        self.redirect_uri = f"http://127.0.0.1:{self.server_port}/callback"
+        self.state = secrets.token_urlsafe(24)
+        self.answer: dict[str, str] = {}
+        self.answered = threading.Event()
 
-        def log_message(self, format: str, *args: Any) -> None:
-            """The request's line holds the code."""
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Callback) as listener:
-        threading.Thread(target=listener.serve_forever, args=(0.05,), daemon=True).start()
-        redirect_uri = f"http://127.0.0.1:{listener.server_port}/callback"
+class _Callback(BaseHTTPRequestHandler):
+    server: _Listener
+
+    def do_GET(self) -> None:
+        fields = dict(parse_qsl(urlsplit(self.path).query))
+        if fields.get("state") != self.server.state:
+            self.send_error(404)
+            return
+        if "code" in fields:
+            heading, text = "You are logged in", "Close this tab and go back to your terminal."
+        else:
+            heading, text = "Not logged in", _DENIED
+        self.send_response(200)
+        self.send_header("Content-Type", "text/html; charset=utf-8")
+        self.end_headers()
+        self.wfile.write(_PAGE.format(html.escape(heading), html.escape(text)).encode())
+        self.server.answer.update(fields)
+        self.server.answered.set()
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """Logs nothing, because the request's line holds the code."""
+
+
+def _pkce_challenge(verifier: str) -> str:
+    digest = hashlib.sha256(verifier.encode()).digest()
+    return base64.urlsafe_b64encode(digest).decode().rstrip("=")
+
+
+def login_in_browser(server_url: str, tell: Tell) -> oauth.Tokens:
+    verifier = secrets.token_urlsafe(48)
+    with _Listener() as listener:
+        threading.Thread(target=listener.serve_forever, kwargs={"poll_interval": 0.05}, daemon=True).start()
         query = {
             "response_type": "code",
             "client_id": CLI_CLIENT_ID,
-            "redirect_uri": redirect_uri,
-            "state": state,
-            "code_challenge": base64.urlsafe_b64encode(hashlib.sha256(verifier.encode()).digest()).decode().rstrip("="),
+            "redirect_uri": listener.redirect_uri,
+            "state": listener.state,
+            "code_challenge": _pkce_challenge(verifier),
             "code_challenge_method": "S256",
             "device_name": socket.gethostname(),
         }
         url = f"{server_url}/oauth/authorize?{urlencode(query)}"
         tell(f"Opening your browser. If it does not open, go to:\n\n  {url}\n")
         open_browser(url)
-        answered.wait(_WAIT_SECONDS)
+        listener.answered.wait(_WAIT_SECONDS)
         listener.shutdown()
-    if "code" not in answer:
-        raise CliError(_DENIED if answer else "The browser did not answer in time. Try: kapacitor login --device")
+    if not listener.answer:
+        raise CliError("The browser did not answer in time. Try: kapacitor login --device")
+    if "code" not in listener.answer:
+        raise CliError(_DENIED)
     return oauth.request_tokens(
-        server_url, "authorization_code", code=answer["code"], code_verifier=verifier, redirect_uri=redirect_uri
+        server_url,
+        "authorization_code",
+        code=listener.answer["code"],
+        code_verifier=verifier,
+        redirect_uri=listener.redirect_uri,
     )
 
 
-def login_with_code(server_url: str, tell: Tell) -> dict[str, Any]:
+def login_with_code(server_url: str, tell: Tell) -> oauth.Tokens:
     device = oauth.post(server_url, "device", device_name=socket.gethostname())
     tell(f"In a browser on any machine, open:\n\n  {device['verification_uri_complete']}\n")
     tell(f"Check that it shows the code {device['user_code']}. Waiting…")
@@ -100,17 +122,13 @@ def login_with_code(server_url: str, tell: Tell) -> dict[str, Any]:
     while True:
         time.sleep(interval)
         try:
-            return oauth.request_tokens(
-                server_url, "urn:ietf:params:oauth:grant-type:device_code", device_code=device["device_code"]
-            )
+            return oauth.request_tokens(server_url, _DEVICE_GRANT, device_code=device["device_code"])
         except Refused as refusal:
             if refusal.code == "slow_down":
                 interval += 5
             elif refusal.code != "authorization_pending":
-                expired = "The code expired. Run 'kapacitor login' for a new one."
-                raise CliError(
-                    {"access_denied": _DENIED, "expired_token": expired}.get(refusal.code, str(refusal))
-                ) from None
+                messages = {"access_denied": _DENIED, "expired_token": _EXPIRED}
+                raise CliError(messages.get(refusal.code, str(refusal))) from None
 
 
 def end_login(profile: str) -> bool:

@@ -1,4 +1,4 @@
-"""One HTTP exchange, on the standard library: agents wait for our start, and httpx triples it."""
+"""One HTTP exchange. It uses the standard library, because importing httpx would triple the time we take to start."""
 
 import http.client
 import json
@@ -28,7 +28,9 @@ def exchange(method: str, url: str, headers: Mapping[str, str], body: bytes | No
     request = urllib.request.Request(url, body, {"User-Agent": f"kapacitor/{__version__}", **headers}, method=method)
     try:
         with opener.open(request, timeout=timeout) as response:
-            status, data, wait = response.status, response.read(), response.headers.get("Retry-After", "")
+            status = response.status
+            data = response.read()
+            retry_after = response.headers.get("Retry-After", "")
     except (OSError, http.client.HTTPException) as error:
         reason = error.reason if isinstance(error, urllib.error.URLError) else error
         raise Unreachable(
@@ -39,4 +41,4 @@ def exchange(method: str, url: str, headers: Mapping[str, str], body: bytes | No
         decoded = json.loads(data)
     except ValueError:
         decoded = None
-    return Reply(status, decoded, float(wait) if wait.isdigit() else None)
+    return Reply(status, decoded, float(retry_after) if retry_after.isdigit() else None)
