@@ -1,10 +1,11 @@
-"""The `kapacitor` script. What agents run branches off before click is imported, as they wait for it."""
+"""The `kapacitor` script. Agents wait for the hook and the MCP proxy, so those start without importing click."""
 
 import sys
 
 
 def main() -> None:
-    if sys.argv[1:2] == ["hook"] and not {"-h", "--help"} & set(sys.argv):
+    wants_help = "-h" in sys.argv or "--help" in sys.argv
+    if sys.argv[1:2] == ["hook"] and not wants_help:
         from kapacitor import hook
 
         hook.run(sys.argv[2:])

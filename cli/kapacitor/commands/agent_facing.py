@@ -1,4 +1,4 @@
-"""Commands that agents run. They are here for `--help`; the script's entry starts them directly."""
+"""Commands that agents run. They are here mostly for `--help`, as `entry` usually starts them without click."""
 
 import click
 

@@ -34,7 +34,10 @@ Add --json for scripts. Exit status: 0 found, 1 nothing found, 2 error."""
 @json_option
 def guide(as_json: bool) -> None:
     """The essentials, on one screen."""
-    print_json({"guide": GUIDE}) if as_json else say(GUIDE)
+    if as_json:
+        print_json({"guide": GUIDE})
+    else:
+        say(GUIDE)
 
 
 @click.command()

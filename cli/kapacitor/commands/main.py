@@ -10,6 +10,7 @@ from kapacitor import __version__
 from kapacitor.commands.output import warn
 from kapacitor.errors import CliError
 
+# The sections of `--help`. Each gives its commands, and the module in this package that defines each.
 _SECTIONS = {
     "Recall": {
         "guide": "guidance",
@@ -33,7 +34,10 @@ _SECTIONS = {
     "Record": {
         "setup": "setup",
         "import": "importing",
-        **dict.fromkeys(("sync", "ignore", "disable", "summarize"), "recording"),
+        "sync": "recording",
+        "ignore": "recording",
+        "disable": "recording",
+        "summarize": "recording",
     },
     "Agents": {
         "integrations": "integrations",
@@ -101,7 +105,7 @@ def run() -> None:
     except CliError as error:
         warn(str(error) if error.exit_code == 1 else f"Error: {error}")
         sys.exit(error.exit_code)
-    except BrokenPipeError:  # as under `| head`
+    except BrokenPipeError:  # the reader has had enough, as with `| head`
         os._exit(0)
     except OSError as error:
         warn(f"Error: {error}")

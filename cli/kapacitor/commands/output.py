@@ -13,6 +13,7 @@ import click
 
 from kapacitor.contract.recall import RECALL_NOTICE
 
+# Controls above ASCII's first block, marks that reverse the direction of text, and lone surrogates
 _UNSAFE = "\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff"
 _ESCAPE_SEQUENCE = re.compile(r"\x1b\[[0-9;?]{0,40}[A-Za-z]|\r(?=\n)")
 _CONTROL = re.compile(f"[\x00-\x08\x0b-\x1f{_UNSAFE}]")
@@ -35,7 +36,9 @@ def styled(text: object, **style: Any) -> str:
 
 def marked(text: str, **style: Any) -> str:
     """Shows `**marks**` as style on a terminal, and leaves them in a pipe."""
-    return _MARKED.sub(lambda mark: styled(mark[1], bold=True, **style), plain(text)) if uses_colour() else plain(text)
+    if not uses_colour():
+        return plain(text)
+    return _MARKED.sub(lambda mark: styled(mark[1], bold=True, **style), plain(text))
 
 
 def say(text: object = "", **style: Any) -> None:
@@ -56,7 +59,11 @@ def listing_options(command: Any) -> Any:
 
     @functools.wraps(command)
     def with_one_output(ids: bool, as_json: bool, output: str | None, **options: Any) -> Any:
-        return command(output="ids" if ids else "json" if as_json else output, **options)
+        if ids:
+            output = "ids"
+        elif as_json:
+            output = "json"
+        return command(output=output, **options)
 
     decorated = with_one_output
     for option in (
@@ -73,7 +80,7 @@ def listing_options(command: Any) -> Any:
 def print_listing(
     output: str | None, body: object, items: list[dict[str, Any]], id_field: str, footer: str = ""
 ) -> bool:
-    """Prints for a program and returns True, unless text was asked for. The footer stays out of the pipe."""
+    """Prints the formats that are for programs, with the footer on stderr. Returns False if text is wanted instead."""
     if output == "json":
         print_json(body)
     elif output == "jsonl":
@@ -104,4 +111,6 @@ def alternatives(names: Iterable[str]) -> str:
 
 
 def counted(number: int, noun: str, plural: str | None = None) -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+    if number == 1:
+        return f"1 {noun}"
+    return f"{number:,} {plural or noun + 's'}"

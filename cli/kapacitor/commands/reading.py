@@ -55,13 +55,7 @@ def show(session_id: str, words: tuple[str, ...], around: int | None, output: st
     kapacitor show 1a2b3c4d retry limit --around 3
     """
     if words:
-        include = ["tool_output", *["thinking"] * page["include_thinking"]]
-        found = (
-            Client().get("/api/sessions/turns", q=" ".join(words), session_id=session_id, include=tiers)
-            for tiers in ([], include)
-        )
-        if not (hit := next((hit for result in found for hit in result["hits"]), None)):
-            raise NothingFound("Nothing in that session matches.")
+        hit = _best_hit(session_id, " ".join(words), page["include_thinking"])
         page |= {"agent_id": hit["agent_id"], "before": around, "after": around}
         around = hit["hit_event_index"]
     transcript = Client().get(path_of("sessions", session_id, "transcript"), around_event=around, **page)
@@ -78,10 +72,22 @@ def show(session_id: str, words: tuple[str, ...], around: int | None, output: st
         say(f"Subagent: --agent {subagent['agent_id']}  {subagent['description'] or ''}", dim=True)
 
 
+def _best_hit(session_id: str, query: str, include_thinking: bool) -> Any:
+    """Tool output and thinking are searched only if nothing in the conversation itself matches."""
+    wider = ["tool_output", "thinking"] if include_thinking else ["tool_output"]
+    for tiers in ([], wider):
+        hits = Client().get("/api/sessions/turns", q=query, session_id=session_id, include=tiers)["hits"]
+        if hits:
+            return hits[0]
+    raise NothingFound("Nothing in that session matches.")
+
+
 def _print_event(event: dict[str, Any], is_hit: bool) -> None:
-    who = " ".join(filter(None, [event["speaker"], event.get("tool_name"), event.get("is_error") and "(failed)"]))
+    failed = "(failed)" if event.get("is_error") else None
+    who = " ".join(filter(None, [event["speaker"], event.get("tool_name"), failed]))
+    pointer = "> " if is_hit else ""
     colour = "red" if event.get("is_error") else _SPEAKER_COLOURS.get(event["speaker"])
-    heading = styled(f"{'> ' * is_hit}[{event['index']}] {who}", fg=colour, bold=True)
+    heading = styled(f"{pointer}[{event['index']}] {who}", fg=colour, bold=True)
     click.echo(f"{heading}  {styled(local_time(event['timestamp']), dim=True)}")
     say(textwrap.indent(event["text"], "  ") + "\n", dim=colour is None)
 
@@ -106,9 +112,12 @@ def recap(session_id: str | None, full: bool, chain: bool, repo: str | None, as_
     current = None
     for entry in entries:
         if chain and entry["session_id"] != current:
-            say(f"# Session {(current := entry['session_id'])}\n", bold=True, fg="yellow")
+            current = entry["session_id"]
+            say(f"# Session {current}\n", bold=True, fg="yellow")
         heading = _RECAP_HEADINGS.get(entry["type"]) or f"{entry['type'].title()} {entry['file_path']}"
-        say(f"## {heading}" + (f" (subagent {entry['agent_id']})" if entry["agent_id"] else ""), bold=True)
+        if entry["agent_id"]:
+            heading += f" (subagent {entry['agent_id']})"
+        say(f"## {heading}", bold=True)
         click.echo(marked(entry["content"]) + "\n")
 
 
@@ -140,7 +149,7 @@ def errors(session_id: str | None, chain: bool, as_json: bool) -> None:
         for failure in failures:
             where = [
                 failure["tool_name"],
-                failure["agent_id"] and f"subagent {failure['agent_id']}",
+                f"subagent {failure['agent_id']}" if failure["agent_id"] else None,
                 failure["session_id"] if chain else None,
             ]
             say(f"[{failure['event_number']}] {' · '.join(filter(None, where))}", fg="red", bold=True)
@@ -162,4 +171,6 @@ def generations(session_id: str, as_json: bool) -> None:
     for version in found:
         stream = f"--agent {version['agent_id']} " if version["agent_id"] else ""
         details = f"{counted(version['total_events'], 'event')}, stored {local_time(version['stored_at'])}"
-        say(f"{stream}--generation {version['generation']}  {details}{', current' * version['current']}")
+        if version["current"]:
+            details += ", current"
+        say(f"{stream}--generation {version['generation']}  {details}")

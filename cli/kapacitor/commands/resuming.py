@@ -24,6 +24,7 @@ def resume(session_id: str, as_json: bool) -> None:
     if origin["provider"] not in RECORDED:
         raise CliError(f"This client does not know how to start {origin['provider']}. Upgrade it.")
     command = shlex.join([*RECORDED[origin["provider"]].resume_command, origin["agent_session_id"]])
+    # A folder with control characters in its name cannot be printed as it is, so the `cd` is left out.
     if origin["cwd"] and plain(origin["cwd"]) == origin["cwd"]:
         command = f"cd -- {shlex.quote(origin['cwd'])} && {command}"
     if as_json:

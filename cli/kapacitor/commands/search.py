@@ -1,5 +1,6 @@
 """`find`, `turns` and `when`."""
 
+import math
 import sys
 import textwrap
 from collections.abc import Callable
@@ -23,8 +24,9 @@ from kapacitor.commands.output import (
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-# So that `--force` and `-word` are part of the query.
+# These settings make `--force` and `-word` part of the query, rather than unknown options.
 QUERY_SETTINGS = {"ignore_unknown_options": True, "help_option_names": ["--help"]}
+_LONGEST_BAR = 30
 _SPEAKERS = ["user", "assistant", "thinking", "tool_call", "tool_result", "system"]
 _AS_FLAGS = {
     'repo: "all"': "--all",
@@ -83,8 +85,15 @@ def _ask(
     include: tuple[str, ...],
     **rest: Any,
 ) -> Any:
-    repo = "all" if all_repos else named_repo(repo).slug if repo == "." else repo
-    tiers = [*include, *["tool_output"] * results, *["thinking"] * thinking]
+    if all_repos:
+        repo = "all"
+    elif repo == ".":
+        repo = named_repo(repo).slug
+    tiers = list(include)
+    if results:
+        tiers.append("tool_output")
+    if thinking:
+        tiers.append("thinking")
     given = {name: value for name, value in rest.items() if value is not False}
     return client_here().get(f"/api/sessions/{route}", q=" ".join(words), repo=repo, include=tiers, **given)
 
@@ -122,7 +131,8 @@ def _list_hits(route: str, output: str, options: dict[str, Any]) -> None:
         recall_notice()
         for hit in result["hits"]:
             _print_hit(hit)
-        say("Nothing matches. " * (not result["hits"]) + _footer(result["coverage"]), dim=True)
+        verdict = "" if result["hits"] else "Nothing matches. "
+        say(verdict + _footer(result["coverage"]), dim=True)
     sys.exit(0 if result["hits"] else 1)
 
 
@@ -145,6 +155,13 @@ def turns(output: str, **options: Any) -> None:
     _list_hits("turns", output, options)
 
 
+def _print_months(months: list[dict[str, Any]]) -> None:
+    peak = max((month["events"] for month in months), default=1)
+    for month in months:
+        bar = "█" * math.ceil(_LONGEST_BAR * month["events"] / peak)
+        say(f"{month['month']}  {bar} {counted(month['events'], 'turn')} in {counted(month['sessions'], 'session')}")
+
+
 @click.command(context_settings=QUERY_SETTINGS)
 @_with([*_FILTERS, listing_options])
 def when(output: str, **options: Any) -> None:
@@ -152,14 +169,12 @@ def when(output: str, **options: Any) -> None:
     timeline = _ask("when", **options)
     if not print_listing(output, timeline, timeline["months"], "month", _footer(timeline["coverage"])):
         recall_notice()
-        for end in ("first", "last") if timeline["first"] else ():
-            say(f"{end.title()}:", bold=True)
-            _print_hit(timeline[end])
-        peak = max((month["events"] for month in timeline["months"]), default=1)
-        for month in timeline["months"]:
-            bar = "█" * -(-30 * month["events"] // peak)
-            say(
-                f"{month['month']}  {bar} {counted(month['events'], 'turn')} in {counted(month['sessions'], 'session')}"
-            )
-        say(("\n" if timeline["first"] else "Nothing matches. ") + _footer(timeline["coverage"]), dim=True)
+        if timeline["first"]:
+            say("First:", bold=True)
+            _print_hit(timeline["first"])
+            say("Last:", bold=True)
+            _print_hit(timeline["last"])
+        _print_months(timeline["months"])
+        lead_in = "\n" if timeline["first"] else "Nothing matches. "
+        say(lead_in + _footer(timeline["coverage"]), dim=True)
     sys.exit(0 if timeline["first"] else 1)

@@ -1,6 +1,5 @@
 """`history`, `context` and `session report`."""
 
-import os
 import sys
 from typing import Any
 
@@ -23,9 +22,15 @@ from kapacitor.remote.client import path_of
 _repo = click.option("--repo", metavar="OWNER/NAME", help="Default: the current repo.")
 
 
-def _print_session(session: dict[str, Any], time: str, acts: dict[str, str]) -> None:
+# The lists that the server gives for each session, and the word for one item of each.
+_HISTORY_ACTS = {"edits": "edit", "commits": "commit", "reverts": "revert", "failing_tests": "test"}
+_CONTEXT_ACTS = {"commits": "commit", "tests": "test"}
+
+
+def _print_session(session: dict[str, Any], time: str | None, acts: dict[str, str]) -> None:
     say(f"{session['session_id']}  {session['title']}", bold=True)
-    say("  " + " · ".join(filter(None, [session["owner"], session["branch"], local_time(session[time])])), dim=True)
+    facts = [session["owner"], session["branch"], local_time(time)]
+    say("  " + " · ".join(filter(None, facts)), dim=True)
     for field, name in acts.items():
         for act in session.get(field, ()):
             where = f"{act['agent_id']} " if "agent_id" in act else ""
@@ -41,18 +46,13 @@ def _print_session(session: dict[str, Any], time: str, acts: dict[str, str]) -> 
 @listing_options
 def history(path: str | None, output: str | None, **arguments: Any) -> None:
     """The sessions that edited a file or symbol, newest first."""
-    root = checkout.inspect().root
-    if path and root and (os.path.isabs(path) or os.path.lexists(path)):
-        path = os.path.relpath(os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path)), root)
+    if path:
+        path = checkout.path_from_root(path)
     found = client_here().get("/api/history", path=path, **arguments)
     if not print_listing(output, found, found["sessions"], "session_id"):
         recall_notice()
         for session in found["sessions"]:
-            _print_session(
-                session,
-                "edited_at",
-                {"edits": "edit", "commits": "commit", "reverts": "revert", "failing_tests": "test"},
-            )
+            _print_session(session, session["edited_at"], _HISTORY_ACTS)
             say()
         say(f"{len(found['sessions'])} of {counted(found['total_sessions'], 'session')} in {found['repo']}.", dim=True)
     sys.exit(0 if found["sessions"] else 1)
@@ -73,9 +73,10 @@ def context(output: str | None, **arguments: Any) -> None:
         recall_notice()
         say(f"{len(found['sessions'])} of {counted(found['total_sessions'], 'session')} for {found['about']}.\n")
         for session in found["sessions"]:
-            _print_session(session, "ended_at", {"commits": "commit", "tests": "test"})
+            _print_session(session, session["ended_at"], _CONTEXT_ACTS)
             say("".join(f"  {line}\n" for line in [*session["pull_requests"], *session["unfinished"]]))
-        for heading, text in (("Handoff", found["handoff"] and found["handoff"]["content"]), ("Plan", found["plan"])):
+        handoff = found["handoff"]["content"] if found["handoff"] else None
+        for heading, text in (("Handoff", handoff), ("Plan", found["plan"])):
             if text:
                 say(f"## {heading}\n{text}\n")
     sys.exit(0 if found["sessions"] or found["handoff"] else 1)
@@ -95,4 +96,7 @@ def report(session_id: str | None, state: str, note: str, as_json: bool) -> None
     """Say where a session stands; by default the calling agent's."""
     path = path_of("sessions", session_or_current(session_id), "status")
     status = client_here().request("PUT", path, {"state": state, "note": note})
-    print_json(status) if as_json else say(f"Reported: {status['state']}.")
+    if as_json:
+        print_json(status)
+    else:
+        say(f"Reported: {status['state']}.")

@@ -10,6 +10,7 @@ from typing import Any
 
 Key = str | int
 
+# Whitespace and comments
 _GAP = re.compile(r"(?:[\s\ufeff]+|//[^\r\n]*|/\*.*?\*/)*", re.S)
 _REST_OF_LINE = re.compile(r"(?:[ \t]*(?:/\*[^\n]*?\*/|//[^\r\n]*))*")
 _scalar = json.JSONDecoder().raw_decode
@@ -23,10 +24,12 @@ class _Node:
     member_start: int = 0
     """Where its key begins, or the value itself in an array."""
     comma: int | None = None
+    """Where the comma after it is, if it has one."""
     children: dict[Key, "_Node"] = field(default_factory=dict)
 
 
 def _skip(text: str, position: int) -> int:
+    """The first position from here on that is neither whitespace nor in a comment."""
     gap = _GAP.match(text, position)
     return gap.end() if gap else position
 
@@ -39,7 +42,8 @@ def _parse(text: str, start: int) -> _Node:
     children: dict[Key, _Node] = {}
     position = _skip(text, start + 1)
     while not text.startswith(closer, position):
-        member_start, key = position, len(children)
+        member_start = position
+        key = len(children)
         if closer == "}":
             key, position = _scalar(text, position)
             position = _skip(text, position)
@@ -48,9 +52,11 @@ def _parse(text: str, start: int) -> _Node:
             position = _skip(text, position + 1)
         children.pop(key, None)  # of two equal keys the last counts
         child = children[key] = _parse(text, position)
-        child.member_start, position = member_start, _skip(text, child.end)
+        child.member_start = member_start
+        position = _skip(text, child.end)
         if text.startswith(",", position):
-            child.comma, position = position, _skip(text, position + 1)
+            child.comma = position
+            position = _skip(text, position + 1)
         elif not text.startswith(closer, position):
             raise json.JSONDecodeError(f"Expecting ',' or '{closer}'", text, position)
     values = {key: child.value for key, child in children.items()}
@@ -58,7 +64,7 @@ def _parse(text: str, start: int) -> _Node:
 
 
 def _line_end(text: str, position: int) -> int:
-    """Past the comments that follow on the same line."""
+    """The position after any comments that follow on the same line."""
     rest = _REST_OF_LINE.match(text, position)
     return rest.end() if rest else position
 
@@ -68,14 +74,15 @@ class JsonDocument:
         self._newline = "\r\n" if "\r\n" in text else "\n"
         indented = re.search(r'(?m)^([ \t]+)"', text)
         self._unit = indented[1] if indented else "  "
-        self._load(
-            text
-            if _skip(text, 0) < len(text)
-            else text + self._newline * bool(text.strip("\ufeff \r\n")) + "{}" + self._newline
-        )
+        if _skip(text, 0) == len(text):  # the file is empty, or holds only comments
+            if text.strip("\ufeff \r\n"):
+                text += self._newline
+            text += "{}" + self._newline
+        self._load(text)
 
     def _load(self, text: str) -> None:
-        self.text, self._root = text, _parse(text, _skip(text, 0))
+        self.text = text
+        self._root = _parse(text, _skip(text, 0))
         if _skip(text, self._root.end) != len(text) or not isinstance(self._root.value, dict):
             raise ValueError("it must hold one JSON object")
 
@@ -97,50 +104,68 @@ class JsonDocument:
         return json.dumps(value, indent=self._unit, ensure_ascii=False).replace("\n", self._newline + indent)
 
     def set(self, path: tuple[Key, ...], value: Any) -> None:
-        """Makes what is missing above it. In an array, the index after the last appends."""
-        text, node, parent = self.text, self._node(path), self._node(path[:-1])
+        """Creates any missing objects and arrays above it. In an array, the index after the last appends."""
+        parent_path, key = path[:-1], path[-1]
+        node = self._node(path)
+        parent = self._node(parent_path)
+        in_array = isinstance(key, int)
         if node:
-            if node.value != value:
-                self._load(text[: node.start] + self._render(value, self._indent_at(node.start)) + text[node.end :])
+            self._replace(node, value)
         elif parent is None or parent.value is None:
-            self.set(path[:-1], [value] if isinstance(path[-1], int) else {path[-1]: value})
-        elif not isinstance(parent.value, list if isinstance(path[-1], int) else dict):
-            raise ValueError(f"{'.'.join(map(str, path[:-1]))} is not of the kind that the agent expects")
+            self.set(parent_path, [value] if in_array else {key: value})
+        elif not isinstance(parent.value, list if in_array else dict):
+            raise ValueError(f"{'.'.join(map(str, parent_path))} is not of the kind that the agent expects")
         else:
-            self._insert(parent, f"{json.dumps(path[-1])}: " if isinstance(path[-1], str) else "", value)
+            label = "" if in_array else f"{json.dumps(key)}: "
+            self._append(parent, label, value)
 
-    def _insert(self, parent: _Node, key: str, value: Any) -> None:
-        text, outer = self.text, self._indent_at(parent.start)
+    def _replace(self, node: _Node, value: Any) -> None:
+        if node.value != value:
+            rendered = self._render(value, self._indent_at(node.start))
+            self._load(self.text[: node.start] + rendered + self.text[node.end :])
+
+    def _append(self, parent: _Node, label: str, value: Any) -> None:
+        """Adds a last member, laid out like the one before it. `label` is its key and colon, or empty in an array."""
+        text = self.text
+        outer_indent = self._indent_at(parent.start)
         last = next(reversed(parent.children.values()), None)
         is_one_line = "\n" not in text[parent.start : parent.end]
-        indent = self._indent_at(last.member_start) if last and not is_one_line else outer + self._unit
-        member = (
-            f" {key}{json.dumps(value)}"
-            if last and is_one_line
-            else f"{self._newline}{indent}{key}{self._render(value, indent)}"
-        )
+        if last and is_one_line:
+            member = f" {label}{json.dumps(value)}"
+        else:
+            indent = self._indent_at(last.member_start) if last else outer_indent + self._unit
+            member = f"{self._newline}{indent}{label}{self._render(value, indent)}"
         if last is None:
+            if is_one_line:  # the closing bracket moves to a line of its own
+                member += self._newline + outer_indent
             at = _line_end(text, parent.start + 1)
-            self._load(text[:at] + member + (self._newline + outer) * is_one_line + text[at:])
+            self._load(text[:at] + member + text[at:])
         elif last.comma is None:
             at = _line_end(text, last.end)
             self._load(f"{text[: last.end]},{text[last.end : at]}{member}{text[at:]}")
-        else:
+        else:  # the file has trailing commas, so ours gets one too
             at = _line_end(text, last.comma + 1)
             self._load(f"{text[:at]}{member},{text[at:]}")
 
     def delete(self, path: tuple[Key, ...]) -> None:
-        text, node, parent = self.text, self._node(path), self._node(path[:-1])
+        node = self._node(path)
+        parent = self._node(path[:-1])
         if not node or not parent:
             return
-        before, after = text[: node.member_start], text[node.end if node.comma is None else node.comma + 1 :]
-        # The line break before it stays if it ends a comment that would swallow what follows.
-        ends_comment = re.search(r"//[^\n]*\n\s*\Z", before[-2000:]) and not after.lstrip(" \t").startswith(
-            ("\r", "\n")
-        )
-        before = before if ends_comment else before.rstrip()
+        member_end = node.end if node.comma is None else node.comma + 1
+        before = self.text[: node.member_start]
+        after = self.text[member_end:]
+        # The whitespace before it goes too, unless that would pull what follows into a `//` comment.
+        follows_comment = re.search(r"//[^\n]*\n\s*\Z", before[-2000:])
+        ends_its_line = after.lstrip(" \t").startswith(("\r", "\n"))
+        if ends_its_line or not follows_comment:
+            before = before.rstrip()
+        # If it was the last member and had no comma, the new last member must lose its own.
         others = [child for child in parent.children.values() if child is not node]
-        if node.comma is None and others and (comma := others[-1].comma):
+        comma = others[-1].comma if others else None
+        if node.comma is None and comma:
             before = before[:comma] + before[comma + 1 :]
-        is_emptied = len(before) == parent.start + 1 and after.lstrip().startswith(("}", "]"))
-        self._load(before + (after.lstrip() if is_emptied else after))
+        is_left_empty = len(before) == parent.start + 1 and after.lstrip().startswith(("}", "]"))
+        if is_left_empty:
+            after = after.lstrip()
+        self._load(before + after)

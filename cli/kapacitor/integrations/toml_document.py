@@ -10,9 +10,10 @@ from kapacitor.integrations.jsonc import Key
 
 class TomlDocument:
     def __init__(self, text: str) -> None:
-        self._mark = "\ufeff" * text.startswith("\ufeff")
+        self._byte_order_mark = "\ufeff" if text.startswith("\ufeff") else ""
         self._newline = "\r\n" if "\r\n" in text else "\n"
-        self._original, self._changed = text, False
+        self._original = text
+        self._changed = False
         self._document = tomlkit.parse(text.removeprefix("\ufeff").replace("\r\n", "\n"))
 
     @property
@@ -21,7 +22,7 @@ class TomlDocument:
             return self._original
         text = self._document.as_string().rstrip("\n") + "\n"
         tomllib.loads(text)  # never save what the agent could not load
-        return self._mark + text.replace("\n", self._newline)
+        return self._byte_order_mark + text.replace("\n", self._newline)
 
     def get(self, *path: Key) -> Any:
         value: Any = self._document.unwrap()
@@ -33,6 +34,7 @@ class TomlDocument:
         table: Any = self._document
         for key in path:
             if key not in table:
+                # A super table has no heading of its own, so the file gets `[a.b]` without an empty `[a]`.
                 table[key] = tomlkit.table(is_super_table=True) if table is self._document else {}
             table = table[key]
             if not isinstance(table, dict):
@@ -41,7 +43,8 @@ class TomlDocument:
 
     def set(self, path: tuple[Key, ...], value: Any) -> None:
         if self.get(*path) != value:
-            self._table(path[:-1])[path[-1]], self._changed = value, True
+            self._table(path[:-1])[path[-1]] = value
+            self._changed = True
 
     def delete(self, path: tuple[Key, ...]) -> None:
         if self.get(*path) is not None:

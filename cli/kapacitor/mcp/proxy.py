@@ -13,6 +13,12 @@ from kapacitor import __version__
 
 PROTOCOL_VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
 
+# JSON-RPC's error codes
+_PARSE_ERROR = -32700
+_INVALID_REQUEST = -32600
+_METHOD_NOT_FOUND = -32601
+_INVALID_PARAMS = -32602
+
 Message = dict[str, Any]
 
 
@@ -32,36 +38,39 @@ class Proxy:
             try:
                 message = json.loads(line)
             except (ValueError, RecursionError):
-                self._write(_error(None, -32700, "That line is not JSON."))
+                self._write(_error(None, _PARSE_ERROR, "That line is not JSON."))
                 continue
-            if isinstance(message, list) or (isinstance(message, dict) and message.get("method") == "tools/call"):
+            if _may_be_slow(message):
                 threading.Thread(target=self._respond, args=(message,)).start()
             else:
                 self._respond(message)
 
     def _respond(self, message: object) -> None:
         if isinstance(message, list) and message:
-            self._write([answer for answer in map(self._answer, message) if answer])
+            answers = map(self._answer, message)
+            self._write([answer for answer in answers if answer])
         else:
             self._write(self._answer(message))
 
     def _write(self, answer: object) -> None:
-        if answer:
-            with self._output_lock:
-                try:
-                    sys.stdout.buffer.write(json.dumps(answer, separators=(",", ":")).encode() + b"\n")
-                    sys.stdout.buffer.flush()
-                except BrokenPipeError:
-                    os._exit(0)
+        if not answer:
+            return
+        line = json.dumps(answer, separators=(",", ":")).encode() + b"\n"
+        with self._output_lock:
+            try:
+                sys.stdout.buffer.write(line)
+                sys.stdout.buffer.flush()
+            except BrokenPipeError:  # the agent has gone
+                os._exit(0)
 
     def _answer(self, message: object) -> Message | None:
         if not isinstance(message, dict):
-            return _error(None, -32600, "A request must be a JSON object.")
+            return _error(None, _INVALID_REQUEST, "A request must be a JSON object.")
         if "id" not in message or "result" in message or "error" in message:
-            return None
+            return None  # a notification or a response, neither of which is answered
         params = message.get("params") or {}
         if not isinstance(params, dict):
-            return _error(message["id"], -32602, "params must be an object.")
+            return _error(message["id"], _INVALID_PARAMS, "params must be an object.")
         names = [tool["name"] for tool in self._toolset["tools"]]
         result: Message
         match message.get("method"):
@@ -80,15 +89,16 @@ class Proxy:
             case "tools/call" if params.get("name") in names:
                 result = self._call(params)
             case "tools/call":
-                return _error(message["id"], -32602, f"Unknown tool. The tools are: {', '.join(names)}.")
-            case _:  # to `server/discover`, this makes a client fall back to `initialize`
-                return _error(message["id"], -32601, "Method not found.")
+                return _error(message["id"], _INVALID_PARAMS, f"Unknown tool. The tools are: {', '.join(names)}.")
+            case _:  # a client that tried `server/discover` then falls back to `initialize`
+                return _error(message["id"], _METHOD_NOT_FOUND, "Method not found.")
         return {"jsonrpc": "2.0", "id": message["id"], "result": result}
 
     def _call(self, params: Message) -> Message:
         try:
             with self._relay_lock:
                 if self._relay is None:
+                    # It is imported at the first call, so that the handshake does not wait for it.
                     from kapacitor.mcp.relay import Relay
 
                     self._relay = Relay(follows_branch=self._name == "memory")
@@ -96,6 +106,13 @@ class Proxy:
         except Exception as error:  # whatever failed, the agent must get an answer
             return {"content": [{"type": "text", "text": str(error) or repr(error)}], "isError": True}
         return result
+
+
+def _may_be_slow(message: object) -> bool:
+    """A tool call waits for the server, and a batch may hold one. Neither must hold up a ping."""
+    if isinstance(message, dict):
+        return message.get("method") == "tools/call"
+    return isinstance(message, list)
 
 
 def _error(request_id: object, code: int, message: str) -> Message:
