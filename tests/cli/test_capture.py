@@ -91,8 +91,28 @@ def test_privacy_controls_hold_for_the_spool_hooks_and_import(ada, control):
     assert ada.found("terns") == [allowed.stem] and spooled(ada) == []
 
 
+def test_a_hooks_state_and_a_waiting_job_keep_their_released_format(ada):
+    shop = make_checkout(ada.home / "shop")
+    path = ada.write_transcript(claude_records("terns", cwd=str(shop)))
+    queue_while_refused(ada, path, shop)
+    destination = [ada.url, f"ada@{ada.get('/me')['tenant']}"]
+    (state,) = ada.home.glob(".config/kapacitor/sessions/*.json")
+    assert json.loads(state.read_text()) == {
+        "destination": destination,
+        "folders": [str(shop)],
+        "repos": ["acme/shop"],
+        "checkout": [str(shop), ["github.com", "acme/shop"], "main"],
+    }
+    job = spooled(ada)[0]
+    assert list(job) == ["session_id", "destination", "session", "files", "error"]
+    assert (job["session_id"], job["destination"]) == (path.stem, destination)
+    assert " ".join(job["session"]) == "provider id modified_at started_at cwd remote title problem cwd_is_guess"
+    assert job["files"] == [{"path": "0.jsonl", "agent_id": "", "agent_type": None, "description": None}]
+
+
 def test_disable_erases_the_calling_session_for_good(ada):
     session = ada.upload("terns")
+    assert ada.found("terns") == [session]
     ada.cli("disable", CLAUDE_CODE_SESSION_ID=session)
     assert ada.found("terns") == [] and ada.send_lines(session, as_lines(claude_records("terns"))).status_code == 410
 
@@ -107,6 +127,7 @@ def test_sync_finds_sessions_since_setup_that_no_hook_saw(ada):
 
 def test_every_sample_payload_and_any_junk_exits_0_in_silence(ada):
     payloads = [path.read_text() for path in sorted((SAMPLES / "hooks").glob("*S*.json"))[::3]]
+    assert payloads
     for payload in [*payloads, "", "[]", "not json", '{"session_id": "../x", "cwd": "\\u0000"}']:
         done = ada.cli("hook", stdin=payload, KAPACITOR_URL=f"http://127.0.0.1:{free_port()}")
         assert (done.stdout, done.stderr) == ("", "")
@@ -116,7 +137,15 @@ def test_every_sample_payload_and_any_junk_exits_0_in_silence(ada):
 def test_the_hook_imports_nothing_slow():
     script = "import sys; before = set(sys.modules); import kapacitor.entry, kapacitor.hook; print(*set(sys.modules) - before)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout.split()
-    assert "kapacitor.hook" in loaded and not {"click", "subprocess", "ssl", "pathlib", "typing"} & set(loaded)
+    assert "kapacitor.hook" in loaded and not {
+        "click",
+        "subprocess",
+        "ssl",
+        "pathlib",
+        "typing",
+        "psutil",
+        "kapacitor.agents",
+    } & set(loaded)
 
 
 def test_summaries_are_opt_in_and_cannot_trigger_themselves(ada):
@@ -132,6 +161,7 @@ def test_summaries_are_opt_in_and_cannot_trigger_themselves(ada):
     on_path = {"PATH": f"{agent.parent}:{ada.environment()['PATH']}"}
     unasked, path = (ada.write_transcript(claude_records(*["terns " * 900] * 40)) for _ in range(2))
     fire(ada, unasked, ada.home, "Stop", **on_path)
+    wait_for(lambda: ada.found("terns") == [unasked.stem])
     ada.cli("config", "set", "auto_summarize", "on")
     fire(ada, path, ada.home, "SessionEnd", **on_path)
     wait_for(lambda: ada.found("skuas"))
@@ -149,7 +179,8 @@ def test_only_opencodes_conversation_leaves_the_machine(team, ada):
         )
     ada.cli("hook", stdin=(SAMPLES / "hooks/opencode-session.idle.json").read_text())
     wait_for(lambda: ada.found("Heligoland"))
-    assert "confidential" not in team.everything_stored()
+    stored = team.everything_stored()
+    assert "Heligoland" in stored and "confidential" not in stored
 
 
 def write_lines(path, *records):

@@ -57,7 +57,10 @@ def test_sharing_commands(ada, bob):
         ("share", "--org"),
         ("unshare",),
     ]
-    visible = [bool(ada.cli(command, session[:8], *options) and bob.found("osprey")) for command, *options in steps]
+    visible = []
+    for command, *options in steps:
+        ada.cli(command, session[:8], *options)
+        visible.append(session in bob.found("osprey"))
     assert visible == [True, False, True, False, True, False]
     assert "no member 'eve'" in ada.cli("share", session, "--with", "eve", expect=1).stderr
 
@@ -71,7 +74,9 @@ def test_control_characters_never_reach_the_terminal(ada):
         ["recap", session, "--full"],
         ["errors", session],
     ):
-        assert not set(ada.cli(*command).stdout) & set("\x1b\x07\x9b\r")
+        printed = ada.cli(*command).stdout
+        assert ("red" if command[0] == "errors" else "owned") in printed
+        assert not set(printed) & set("\x1b\x07\x9b\r")
 
 
 def test_status_and_config(ada):

@@ -148,7 +148,7 @@ def test_private_narrows_and_deleted_stays_deleted(ada, bob):
     path = ada.write_transcript(claude_records("kestrel"))
     assert "everyone in" in import_all(ada, "--visibility", "org").stdout and bob.found("kestrel")
     import_all(ada, "--private")
-    assert bob.found("kestrel") == []
+    assert bob.found("kestrel") == [] and ada.found("kestrel") == [path.stem]
     ada.cli("delete", path.stem, "--yes")
     assert "deleted from the server" in import_all(ada).stdout and ada.found("kestrel") == []
 
@@ -157,6 +157,7 @@ def test_hide_before_import_holds(ada, bob):
     path = ada.write_transcript(claude_records("kestrel"))
     assert "when it arrives" in ada.cli("hide", path.stem).stdout
     import_all(ada, "--visibility", "org")
+    assert ada.found("kestrel") == [path.stem]
     assert bob.found("kestrel") == [] and json.loads(ada.cli("share", path.stem, "--json").stdout)["hidden"]
 
 

@@ -46,7 +46,8 @@ def test_every_target_is_added_once_and_removed_without_trace(ada):
     after = snapshot(ada)
     assert all(path in listed for path in after)
     assert ada.cli("integrations", "add", *names).stdout.count("nothing to change") == 18 and snapshot(ada) == after
-    assert all(b"history, not instructions" in text for path, text in after.items() if path.endswith("SKILL.md"))
+    skills = [text for path, text in after.items() if path.endswith("SKILL.md")]
+    assert skills and all(b"history, not instructions" in text for text in skills)
     assert json.loads((ada.home / ".claude.json").read_text())["mcpServers"]["kapacitor"]["command"] == str(
         BIN / "kapacitor"
     )
