@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from kapacitor.contract.uploads import id_key
 from kapacitor.integrations.target import Target
@@ -47,8 +47,7 @@ def _usual_answer(event: str, context: str) -> str:
     return json.dumps({"hookSpecificOutput": {"hookEventName": event, "additionalContext": context}})
 
 
-@dataclass(frozen=True)
-class HookProtocol:
+class HookProtocol(NamedTuple):
     """How to read what the agent sends a hook, and how to answer."""
 
     phases: Mapping[str, Phase]
@@ -58,8 +57,7 @@ class HookProtocol:
     """Makes what the hook prints, from the event and the text to add to the agent's context."""
 
 
-@dataclass(frozen=True)
-class MemoryFiles:
+class MemoryFiles(NamedTuple):
     """The agent's own memory and rule files, as glob patterns."""
 
     in_home: tuple[str, ...] = ()
@@ -70,8 +68,7 @@ class MemoryFiles:
     """Finds the folder that the agent keeps for one checkout, from its home and the checkout's root."""
 
 
-@dataclass(frozen=True)
-class Headless:
+class Headless(NamedTuple):
     """How to get one answer from the agent, with its tools, hooks, MCP servers and saved transcript turned off."""
 
     program: str

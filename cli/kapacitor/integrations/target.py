@@ -6,14 +6,13 @@ import shutil
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 Entry = dict[str, Any]
 """An MCP server or a hook, as it is written in a config file."""
 
 
-@dataclass(frozen=True)
-class HookStyle:
+class HookStyle(NamedTuple):
     """The shape of hooks that are listed in a config file, as `{"hooks": {event: [...]}}`."""
 
     entry: Callable[[list[str], str, int], Entry]
@@ -26,8 +25,7 @@ class HookStyle:
     """The keys under which an entry may hold its command line."""
 
 
-@dataclass(frozen=True)
-class Plugin:
+class Plugin(NamedTuple):
     """Hooks that are a program of ours, which the agent loads."""
 
     template: Path
@@ -44,8 +42,7 @@ class Hooks:
     """Installed only while the `prompt_memories` setting is on."""
 
 
-@dataclass(frozen=True)
-class Permissions:
+class Permissions(NamedTuple):
     """A list of rules that lets the agent call our read-only tools without asking."""
 
     file: Path
@@ -55,8 +52,7 @@ class Permissions:
     """Makes the rules from an MCP entry's name and the toolset that it serves."""
 
 
-@dataclass(frozen=True)
-class Trust:
+class Trust(NamedTuple):
     """For an agent that runs hooks only once the person has approved them."""
 
     is_given: Callable[["Target"], bool]
