@@ -88,4 +88,4 @@ def test_the_handshake_imports_nothing_heavy():
     loaded = subprocess.run(
         [sys.executable, "-c", script], input='{"id":1,"method":"initialize"}', capture_output=True, text=True
     ).stdout
-    assert "kapacitor.proxy" in loaded and not {"click", "rich", "ssl", "mcp"} & set(loaded.split())
+    assert "kapacitor.mcp.proxy" in loaded and not {"click", "rich", "ssl", "mcp"} & set(loaded.split())

@@ -1,8 +1,9 @@
-"""Commands that agents run. They are here for `--help`; the script's entry starts them directly."""
+"""Commands that agents run. They are here mostly for `--help`, as `entry` usually starts them without click."""
 
 import click
 
-from kapacitor import hook, proxy
+from kapacitor import hook
+from kapacitor.mcp import proxy
 
 
 @click.group()

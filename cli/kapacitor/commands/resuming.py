@@ -5,10 +5,10 @@ import shlex
 
 import click
 
-from kapacitor.client import Client, path_of
+from kapacitor.agents.registry import RECORDED
 from kapacitor.commands.output import json_option, plain, print_json, say, warn
 from kapacitor.errors import CliError
-from kapacitor.recording.agents import RECORDED
+from kapacitor.remote.client import Client, path_of
 
 
 @click.command()
@@ -24,6 +24,7 @@ def resume(session_id: str, as_json: bool) -> None:
     if origin["provider"] not in RECORDED:
         raise CliError(f"This client does not know how to start {origin['provider']}. Upgrade it.")
     command = shlex.join([*RECORDED[origin["provider"]].resume_command, origin["agent_session_id"]])
+    # A folder with control characters in its name cannot be printed as it is, so the `cd` is left out.
     if origin["cwd"] and plain(origin["cwd"]) == origin["cwd"]:
         command = f"cd -- {shlex.quote(origin['cwd'])} && {command}"
     if as_json:

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from kapacitor.commands.output import counted, warn
-from kapacitor.state import atomic_file
+from kapacitor.local.state import atomic_file
 from kapacitor_server.commands.operator import on_tenants
 from kapacitor_server.context import Context
 from kapacitor_server.embedded.stores import database_for_command
