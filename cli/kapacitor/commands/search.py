@@ -21,6 +21,7 @@ from kapacitor.commands.output import (
     say,
     styled,
 )
+from kapacitor.contract.advice import AS_FLAGS, advice_on_current_session, advice_on_more
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -28,13 +29,6 @@ F = TypeVar("F", bound=Callable[..., Any])
 QUERY_SETTINGS = {"ignore_unknown_options": True, "help_option_names": ["--help"]}
 _LONGEST_BAR = 30
 _SPEAKERS = ["user", "assistant", "thinking", "tool_call", "tool_result", "system"]
-_AS_FLAGS = {
-    'repo: "all"': "--all",
-    'include: ["tool_output"]': "--results",
-    'include: ["thinking"]': "--thinking",
-    "Pass offset": "Pass --offset",
-    "include_current": "--include-current",
-}
 _FILTERS = [
     click.argument("words", metavar="QUERY", nargs=-1),
     click.option("--all", "all_repos", is_flag=True, help="Search every repo, not only the current one."),
@@ -77,6 +71,7 @@ def _with(options: list[Any]) -> Callable[[F], F]:
 
 def _ask(
     route: str,
+    output: str | None,
     words: tuple[str, ...],
     all_repos: bool,
     repo: str | None,
@@ -95,6 +90,8 @@ def _ask(
     if thinking:
         tiers.append("thinking")
     given = {name: value for name, value in rest.items() if value is not False}
+    if output != "json":
+        given["advice"] = False  # the footer gives it, with flags in place of the tools' arguments
     return client_here().get(f"/api/sessions/{route}", q=" ".join(words), repo=repo, include=tiers, **given)
 
 
@@ -108,31 +105,34 @@ def _print_hit(hit: dict[str, Any]) -> None:
     click.echo(textwrap.indent(marked(hit["snippet"], fg="red"), "  ") + "\n")
 
 
-def _footer(coverage: dict[str, Any]) -> str:
+def _footer(answer: dict[str, Any]) -> str:
+    coverage = answer["coverage"]
     place = "all repos" if coverage["repo"] == "all" else coverage["repo"]
-    without = ", without " * bool(coverage["not_searched"]) + " or ".join(coverage["not_searched"]).replace("_", " ")
-    way = {"keyword": "keyword", "meaning": "meaning", "both": "keyword and meaning"}[coverage["mode"]]
-    lines = [f"Searched {counted(coverage['sessions_searched'], 'session')} in {place} by {way}{without}."]
-    lines += [
-        f"{name.replace('_', ' ').capitalize()}: {value}."
-        for name, value in coverage.get("filters", {}).items()
-        if name != "author"
-    ]
+    way = "keyword and meaning" if coverage["mode"] == "both" else coverage["mode"]
+    searched = f"Searched {counted(coverage['sessions_searched'], 'session')} in {place} by {way}"
+    if coverage["not_searched"]:
+        searched += ", without " + " or ".join(coverage["not_searched"]).replace("_", " ")
+    lines = [f"{searched}."]
+
+    filters = dict(coverage.get("filters", {}))
+    filters.pop("author", None)  # a note names the authors
+    if "current_session" in filters:
+        filters["current_session"] = advice_on_current_session(AS_FLAGS)
+    lines += [f"{name.replace('_', ' ').capitalize()}: {value}." for name, value in filters.items()]
     lines += [f"“{word}” also matched {', '.join(others)}." for word, others in coverage.get("synonyms", {}).items()]
-    text = "\n".join([*lines, *coverage["notes"]])
-    for argument, flag in _AS_FLAGS.items():
-        text = text.replace(argument, flag)
-    return text
+    lines += coverage["notes"]
+    lines += advice_on_more(coverage.get("more_in", {}), answer.get("next_offset"), AS_FLAGS)
+    return "\n".join(lines)
 
 
 def _list_hits(route: str, output: str, options: dict[str, Any]) -> None:
-    result = _ask(route, **options)
-    if not print_listing(output, result, result["hits"], "session_id", _footer(result["coverage"])):
+    result = _ask(route, output, **options)
+    if not print_listing(output, result, result["hits"], "session_id", _footer(result)):
         recall_notice()
         for hit in result["hits"]:
             _print_hit(hit)
         verdict = "" if result["hits"] else "Nothing matches. "
-        say(verdict + _footer(result["coverage"]), dim=True)
+        say(verdict + _footer(result), dim=True)
     sys.exit(0 if result["hits"] else 1)
 
 
@@ -166,8 +166,8 @@ def _print_months(months: list[dict[str, Any]]) -> None:
 @_with([*_FILTERS, listing_options])
 def when(output: str, **options: Any) -> None:
     """When something first and last came up, and how often each month."""
-    timeline = _ask("when", **options)
-    if not print_listing(output, timeline, timeline["months"], "month", _footer(timeline["coverage"])):
+    timeline = _ask("when", output, **options)
+    if not print_listing(output, timeline, timeline["months"], "month", _footer(timeline)):
         recall_notice()
         if timeline["first"]:
             say("First:", bold=True)
@@ -176,5 +176,5 @@ def when(output: str, **options: Any) -> None:
             _print_hit(timeline["last"])
         _print_months(timeline["months"])
         lead_in = "\n" if timeline["first"] else "Nothing matches. "
-        say(lead_in + _footer(timeline["coverage"]), dim=True)
+        say(lead_in + _footer(timeline), dim=True)
     sys.exit(0 if timeline["first"] else 1)
