@@ -4,6 +4,7 @@ import os
 from typing import Any
 from urllib.parse import urlsplit
 
+from kapacitor.contract.addresses import is_loopback
 from kapacitor.errors import CliError
 from kapacitor.local.state import editing_state, read_state
 
@@ -58,10 +59,6 @@ def remove_profile(profile: str) -> None:
         del config["profiles"][profile]
         if config.get("active_profile") == profile:
             del config["active_profile"]
-
-
-def is_loopback(url: str) -> bool:
-    return urlsplit(url).hostname in ("127.0.0.1", "localhost", "::1")
 
 
 def normalise_url(url: str) -> str:

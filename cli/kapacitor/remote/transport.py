@@ -8,8 +8,8 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from kapacitor import __version__
+from kapacitor.contract.addresses import is_loopback
 from kapacitor.errors import Unreachable
-from kapacitor.local.config import is_loopback
 
 
 class Reply(NamedTuple):
