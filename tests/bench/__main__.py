@@ -3,10 +3,11 @@
 import argparse
 from pathlib import Path
 
-from tests.bench import locomo, scale, startup, team
+from tests.bench import locomo, release, scale, startup, team
 from tests.bench.harness import hardware
 
-BENCHMARKS = {"startup": startup, "locomo": locomo, "team": team, "scale": scale}
+BENCHMARKS = {"startup": startup, "locomo": locomo, "team": team, "release": release, "scale": scale}
+NEEDS_DATA = {"locomo": "locomo", "team": "corpus", "release": "corpus"}
 
 
 def main():
@@ -24,10 +25,9 @@ def main():
     options = parser.parse_args()
     print(hardware())
     for name in options.only:
-        if missing := {"locomo": not options.locomo and "--locomo", "team": not options.corpus and "--corpus"}.get(
-            name
-        ):
-            print(f"\nSkipped {name}: it needs {missing}.")
+        needed = NEEDS_DATA.get(name)
+        if needed and not getattr(options, needed):
+            print(f"\nSkipped {name}: it needs --{needed}.")
         else:
             BENCHMARKS[name].run(options)
 

@@ -95,6 +95,17 @@ def milliseconds(action, inputs, rounds=3):
     return times[len(times) // (rounds + 1) :]
 
 
+def in_turn(actions, inputs):
+    """Each action's times in ms. They take turns on every input, so that a machine whose speed drifts favours none."""
+    times = {name: [] for name in actions}
+    for item in inputs:
+        for name, action in actions.items():
+            started = time.perf_counter()
+            action(item)
+            times[name].append((time.perf_counter() - started) * 1000)
+    return times
+
+
 def p95(times):
     return statistics.quantiles(times, n=20, method="inclusive")[-1]
 

@@ -1,7 +1,6 @@
 """A generated tenant of up to a million events, with a small one beside it."""
 
 import statistics
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -10,7 +9,7 @@ import psutil
 import psycopg
 
 from kapacitor_server.text.tokens import STOP_WORDS
-from tests.bench.harness import fresh_server, searcher, spread, table
+from tests.bench.harness import fresh_server, in_turn, searcher, spread, table
 from tests.bench.team import latency_rows
 from tests.support.transcripts import Tool
 
@@ -71,17 +70,6 @@ def _upload(person, writer, numbers):
         list(pool.map(lambda number: person.upload(*writer.turns(number), repo=f"bench/r{number % REPOS}"), numbers))
 
 
-def _in_turn(actions, inputs):
-    """Each action's times in ms. They take turns on every input, so that a machine whose speed drifts favours none."""
-    times = {name: [] for name in actions}
-    for item in inputs:
-        for name, action in actions.items():
-            started = time.perf_counter()
-            action(item)
-            times[name].append((time.perf_counter() - started) * 1000)
-    return times
-
-
 def _search(person, repo="all"):
     search = searcher(person)
     return lambda query: search(q=query, repo=repo)
@@ -130,15 +118,15 @@ def run(options):
         full.admin.execute("CHECKPOINT")
         times = {name: {} for name in searches}
         for kind, queries in writer.queries(sessions // 10).items():
-            _in_turn(searches, queries)  # warms the caches
-            for name, taken in _in_turn(searches, queries * 2).items():
+            in_turn(searches, queries)  # warms the caches
+            for name, taken in in_turn(searches, queries * 2).items():
                 times[name][kind] = taken
         server = psutil.Process(full.server.process.pid)
         memory = [process.memory_info().rss / 1e6 for process in [server, *server.children()]]
         sizes = full.admin.execute(
             "SELECT pg_total_relation_size('events') / 1e6, pg_total_relation_size('passages') / 1e6"
         ).fetchone()
-        uploads = _in_turn(
+        uploads = in_turn(
             {each: lambda turns, each=each: each.large.upload(*turns) for each in both},
             [list(writer.turns(sessions + number)) for number in range(50)],
         )

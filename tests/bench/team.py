@@ -20,9 +20,9 @@ REPO = "bench/corpus"
 _QUERIES_OF_A_KIND = 20
 
 
-def timed_import(person, corpus):
+def timed_import(person, corpus, programs=BIN):
     """Seconds, and the CLI's peak memory in MB."""
-    command = [BIN / "kapacitor", "import", "--all", "--yes", "--assign-repo", REPO]
+    command = [programs / "kapacitor", "import", "--all", "--yes", "--assign-repo", REPO]
     started, peak = time.perf_counter(), 0
     process = psutil.Popen(
         command, env=person.environment(CLAUDE_CONFIG_DIR=corpus.resolve()), stdout=subprocess.DEVNULL
