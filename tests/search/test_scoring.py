@@ -64,7 +64,7 @@ def test_masks_and_slots_convert_both_ways():
 
 def test_a_term_that_fills_its_windows_is_commoner_among_events():
     masks = np.array([[0b1, 0b1111]], np.uint32)  # both are in ten windows: one in 1 event of each, the other in 4
-    weights = scoring.event_weights(masks, np.array([10.0, 10.0]), total_events=1000, boosts=np.ones(2))
+    weights = scoring.term_weights_among_events(masks, np.array([10.0, 10.0]), total_events=1000, boosts=np.ones(2))
     assert weights == approx(bm25.idf(1000, np.array([10.0, 40.0])))
 
 

@@ -150,7 +150,9 @@ class Ranking:
         holds = scoring.bits_by_slot(masks).astype(np.float32)
 
         windows_holding = np.array([term.windows_holding(self._index.total_windows) for term in self._terms])
-        weights = scoring.event_weights(masks, windows_holding, float(self._corpus.event_counts.sum()), self._boosts)
+        weights = scoring.term_weights_among_events(
+            masks, windows_holding, float(self._corpus.event_counts.sum()), self._boosts
+        )
         presence = holds * scoring.event_strengths(slots.lengths, slots.kinds)[:, None]
         nearby = scoring.with_neighbours(presence, slots.kinds, is_header=block.windows < 0)
         scores = scoring.event_scores(nearby, weights)

@@ -97,7 +97,9 @@ def masks_of(by_slot: NDArray[np.bool_]) -> NDArray[np.uint32]:
     return np.packbits(by_slot, axis=1, bitorder="little").view("<u4")
 
 
-def event_weights(masks: NDArray[np.uint32], windows_holding: Floats, total_events: float, boosts: Floats) -> Floats32:
+def term_weights_among_events(
+    masks: NDArray[np.uint32], windows_holding: Floats, total_events: float, boosts: Floats
+) -> Floats32:
     """Each term's idf among events. The index counts windows, so the windows that were read give the ratio."""
     events_with_term = np.bitwise_count(masks).sum(axis=0, dtype=float)
     windows_with_term = np.maximum(np.count_nonzero(masks, axis=0), 1)
