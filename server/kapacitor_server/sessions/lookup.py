@@ -18,7 +18,9 @@ _OWN = f"""
     SELECT {SESSION_COLUMNS} FROM {WITH_OWNER}
     WHERE s.tenant_id = :tenant AND s.owner_id = :member AND s.agent_key = :key"""
 _WITH_INTERNAL_ID = f"SELECT {SESSION_COLUMNS} FROM {WITH_OWNER} WHERE s.tenant_id = :tenant AND s.id = :id"
-_LOCKED = f"{_WITH_INTERNAL_ID} FOR NO KEY UPDATE OF s"
+_LOCKED_WITH_TEXTS = f"""
+    SELECT {SESSION_COLUMNS} FROM {WITH_OWNER} JOIN session_texts t ON t.tenant_id = s.tenant_id AND t.session_id = s.id
+    WHERE s.tenant_id = :tenant AND s.id = :id FOR NO KEY UPDATE OF s, t"""
 
 
 async def readable_session(tx: Tx, session_id: str) -> Session:
@@ -47,7 +49,7 @@ async def reloaded(tx: Tx, session: Session) -> Session:
 
 async def lock_row(tx: Tx, internal_id: int) -> Session | None:
     """For upkeep, on an id that came from the database and not from a caller. None if it was deleted meanwhile."""
-    return await tx.first(Session, _LOCKED, id=internal_id)
+    return await tx.first(Session, _LOCKED_WITH_TEXTS, id=internal_id)
 
 
 async def lock_session(tx: Tx, owner_id: int | None, agent_key: str) -> None:
