@@ -49,6 +49,12 @@ def test_sections_that_an_older_server_left_behind_are_not_shown(team, ada):
     assert "Asked: Something else" in page and GIST not in page and UNANSWERED not in loose_ends(ada, session)
 
 
+def test_redact_drops_sections_that_an_older_server_left_behind(server, team, ada):
+    ada.upload("Move the mailer onto a queue")
+    team.sql("""UPDATE session_texts SET summary_sections = '[{"label": "Asked", "text": "use zebrafinch42"}]'""")
+    assert server.command("redact", team.slug).returncode == 0 and "zebrafinch" not in team.everything_stored()
+
+
 def test_the_migration_recovers_the_sections_of_every_tenants_summaries(stores, tmp_path):
     url = stores.new_database()
     with Server(tmp_path, database_url=url, redis_url=stores.redis_url) as server:

@@ -23,6 +23,7 @@ from kapacitor_server.sessions.model import Session
 from kapacitor_server.sessions.status import STATUS_NOTES
 from kapacitor_server.sessions.store import SESSION_LABELS, SESSION_TEXTS
 from kapacitor_server.sessions.streams import STREAM_LABELS
+from kapacitor_server.sessions.texts import texts_of
 
 Redactor = Callable[[str], str]
 
@@ -35,7 +36,10 @@ async def redact_sessions(ctx: Context, redactor: Redactor, dry_run: bool) -> As
     """The id of each session that changed."""
 
     async def redact_session(tx: Tx, session: Session) -> str | None:
-        if not await _rewrite(tx, _OF_A_SESSION, redactor, dry_run, session=session.id):
+        changed_rows = await _rewrite(tx, _OF_A_SESSION, redactor, dry_run, session=session.id)
+        texts = await texts_of(tx, session.id)
+        # Sections that an older server left behind may still hold what it has redacted or replaced.
+        if not changed_rows and not texts.has_outdated_sections:
             return None
         if not dry_run:
             await reindex_session(ctx, tx, session)

@@ -63,6 +63,10 @@ class SessionTexts(Struct, frozen=True):
         return sections if as_markdown(sections) == self.derived_summary else []
 
     @property
+    def has_outdated_sections(self) -> bool:
+        return self.sections != _decode_sections(self.sections_json)
+
+    @property
     def searchable_summary(self) -> str:
         if self.written_summary:
             return self.written_summary
