@@ -53,7 +53,7 @@ class ImportFilter:
 
 
 @dataclass
-class Selection:
+class ImportChoice:
     chosen: list[Candidate] = field(default_factory=list)
     skipped: Counter[str] = field(default_factory=Counter)
 
@@ -77,8 +77,8 @@ def in_organisations(repo: Repo | None, organisations: list[Repo]) -> bool:
     return any(repo.host == host and repo.slug.lower().startswith(f"{name}/") for host, name in organisations)
 
 
-def select(candidates: Iterable[Candidate], scope: ImportFilter) -> Selection:
-    selection = Selection()
+def select(candidates: Iterable[Candidate], scope: ImportFilter) -> ImportChoice:
+    selection = ImportChoice()
     wanted_prefixes = tuple(map(id_key, scope.session_ids))
     for candidate in candidates:
         if wanted_prefixes and not id_key(candidate.session.id).startswith(wanted_prefixes):

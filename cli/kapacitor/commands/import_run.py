@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from kapacitor.capture.importing import upload_each
-from kapacitor.capture.selection import Selection
+from kapacitor.capture.selection import ImportChoice
 from kapacitor.capture.uploader import Outcome
 from kapacitor.commands.output import counted, say, warn
 from kapacitor.errors import CliError
@@ -37,7 +37,7 @@ def _progress(total_bytes: int) -> Iterator[Callable[[int], None]]:
         yield lambda size: progress.advance(task, size)
 
 
-def upload_all(client: Client, selection: Selection, visibility: str | None, reread: bool) -> None:
+def upload_all(client: Client, selection: ImportChoice, visibility: str | None, reread: bool) -> None:
     started = time.monotonic()
     total_bytes = sum(candidate.session.size for candidate in selection.chosen)
     with _progress(total_bytes) as advance:
@@ -58,7 +58,7 @@ def _state(outcome: Outcome) -> str:
     return "updated" if outcome.new_events else "unchanged"
 
 
-def _report(selection: Selection, results: list[Outcome | CliError], seconds: float) -> None:
+def _report(selection: ImportChoice, results: list[Outcome | CliError], seconds: float) -> None:
     stored: list[Outcome] = []
     refused: dict[str, list[str]] = {}
     for candidate, result in zip(selection.chosen, results, strict=True):

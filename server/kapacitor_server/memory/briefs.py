@@ -10,7 +10,7 @@ from kapacitor_server.arguments import Arguments, Text
 from kapacitor_server.context import Context, Workplace
 from kapacitor_server.db.pool import Tx
 from kapacitor_server.memory.lookup import memories_with_ids
-from kapacitor_server.memory.model import Kind, Memory
+from kapacitor_server.memory.model import Memory, MemoryKind
 from kapacitor_server.memory.recalling import RecallArguments, best_memories, memory_scope, ranked
 from kapacitor_server.sessions.selection import Selection, latest_active
 from kapacitor_server.text.clean import one_line
@@ -24,7 +24,7 @@ class _Part(NamedTuple):
 
 
 # A brief's parts add up to 4,500 bytes, which is 1,500 tokens of dense text.
-_BY_KIND: dict[Kind, _Part] = {
+_BY_KIND: dict[MemoryKind, _Part] = {
     "handoff": _Part("Last handoff", 1, 1300, line_chars=1300),
     "decision": _Part("Key decisions", 6, 1100),
     "risk": _Part("Known risks", 4, 700),
@@ -64,7 +64,7 @@ async def _matching_memories(tx: Tx, prompt: str, place: Workplace) -> str:
     return _written(_MATCHING, [_line(memory, _MATCHING.line_chars) for memory in memories])
 
 
-async def _newest_memories(tx: Tx, kind: Kind, place: Workplace) -> str:
+async def _newest_memories(tx: Tx, kind: MemoryKind, place: Workplace) -> str:
     part = _BY_KIND[kind]
     memories = await best_memories(tx, RecallArguments.parse({"kind": kind}), place, part.most_lines)
     return _written(part, [_line(memory, part.line_chars) for memory in memories])

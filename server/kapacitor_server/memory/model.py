@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from kapacitor_server.text.tokens import chunks, terms_of_chunk
 
-Kind = Literal["decision", "preference", "fact", "risk", "handoff"]
+MemoryKind = Literal["decision", "preference", "fact", "risk", "handoff"]
 
 MEMORY_COLUMNS = "m.id, m.public_id, m.author_id, m.kind, m.content, m.repo, m.branch, m.everywhere, m.source_hash"
 """What to select from `memories m` to get a `StoredMemory`."""
@@ -18,7 +18,7 @@ class StoredMemory(Struct, frozen=True):
     """Never leaves the server."""
     public_id: str
     author_id: int
-    kind: Kind
+    kind: MemoryKind
     content: str
     repo: str | None
     branch: str | None

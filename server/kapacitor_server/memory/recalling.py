@@ -12,7 +12,7 @@ from kapacitor_server.arguments import Arguments, Name, Text, WholeNumber, at_mo
 from kapacitor_server.context import Context, Workplace
 from kapacitor_server.db.pool import Tx
 from kapacitor_server.memory.lookup import memories_with_ids, readable_memory, versions_of
-from kapacitor_server.memory.model import Kind, Memory
+from kapacitor_server.memory.model import Memory, MemoryKind
 from kapacitor_server.search.bm25 import bm25, idf, saturation
 from kapacitor_server.search.query import parse_query
 from kapacitor_server.sessions.repos import NO_REPO_KEY, RepoChoice, choose_repo
@@ -40,7 +40,7 @@ _FOR_COUNTING = (
 class RecallArguments(Arguments):
     query: Annotated[Text, at_most(2000)] = Field("", description="With neither query nor id: the newest.")
     id: Name = ""
-    kind: Kind | None = None
+    kind: MemoryKind | None = None
     repo: Name = Field("", description='Default: the current repo. Or "all".')
     archived: bool = False
     limit: Annotated[int, between(1, 200)] = 10

@@ -8,7 +8,7 @@ from msgspec.structs import asdict
 
 from kapacitor_server.db.pool import Tx
 from kapacitor_server.db.text_columns import TextColumns
-from kapacitor_server.memory.model import Kind, StoredMemory, terms_of_memory
+from kapacitor_server.memory.model import MemoryKind, StoredMemory, terms_of_memory
 from kapacitor_server.sessions.repos import repo_key
 
 MEMORY_TEXTS = TextColumns("memories", ("content", "branch"), "true FOR UPDATE")
@@ -53,7 +53,7 @@ class CitedTurn(Struct, frozen=True):
 
 
 class NewMemory(Struct, frozen=True):
-    kind: Kind
+    kind: MemoryKind
     content: str
     repo: str | None
     branch: str | None

@@ -17,7 +17,7 @@ from kapacitor_server.identity.groups import find_group, group_named
 from kapacitor_server.identity.secrets import hashed
 from kapacitor_server.memory import store
 from kapacitor_server.memory.lookup import changeable_memory, own_correction_of, own_import, readable_memory
-from kapacitor_server.memory.model import Kind, StoredMemory, terms_of_memory
+from kapacitor_server.memory.model import MemoryKind, StoredMemory, terms_of_memory
 from kapacitor_server.memory.recalling import RecallArguments, best_memories
 from kapacitor_server.memory.store import Audience, CitedTurn, NewMemory
 from kapacitor_server.problems import Invalid
@@ -45,7 +45,7 @@ _REPO = Field("", description="Only where there is no current repo: owner/name."
 
 class MemorizeArguments(Arguments):
     content: Content
-    kind: Kind = "fact"
+    kind: MemoryKind = "fact"
     audience: Name = _AUDIENCE
     everywhere: bool = Field(False, description="A preference that holds in every repo.")
     repo: Name = _REPO
