@@ -179,3 +179,13 @@ def test_remotes(url, repo):
 
 def test_the_repo_hash():
     assert repo_hash("Acme/Widgets") == "d782c874402305a0"
+
+
+def test_a_session_whose_folder_cannot_be_read_is_withheld_while_any_folder_is_ignored(team, ada):
+    in_utf_16 = b"\n".join(as_lines(claude_records("giraffe", cwd="/secret"))).decode().encode("utf-16")
+    ada.write_transcript(in_utf_16)
+    ada.cli("ignore", "/secret")
+    assert "their folder is unknown" in ada.cli("import", "--all", "--yes", expect=1).stdout
+    assert "giraffe" not in team.everything_stored()
+    ada.cli("ignore", "/secret", "--remove")
+    assert "damaged, kept aside" in ada.cli("import", "--all", "--yes").stdout

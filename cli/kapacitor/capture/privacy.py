@@ -41,6 +41,8 @@ def reason_to_withhold(session: LocalSession, repo: Repo | None) -> str | None:
         return "recording is disabled for them"
     if _ran_in_ignored_folder(session, state.folders):
         return "they ran in an ignored folder"
+    if not session.cwd and not state.folders and listed("ignored_paths"):
+        return "their folder is unknown, so it may be an ignored one"
     slugs = [repo.slug.lower(), *state.repos] if repo else state.repos
     if any(map(_is_excluded, slugs)):
         return "their repo is excluded"
