@@ -1,7 +1,6 @@
 """Cuts the part of a text that best shows why it matched, with the matches between `**`."""
 
 import re
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import compress
 from operator import attrgetter, not_
@@ -142,14 +141,18 @@ def _best_window(spans: list[Span], weights: Mapping[str, float], width: int) ->
     best = (spans[0].start, spans[0].end)
     best_score = -1.0
     oldest = 0
-    inside: Counter[str] = Counter()
+    counts = dict.fromkeys(sorted(weights), 0)  # sorted, so that the same terms always add up to the same float
     for newest, span in enumerate(spans):
-        inside.update(span.terms)
+        adds_a_term = not all(map(counts.get, span.terms))
+        for term in span.terms:
+            counts[term] += 1
         while oldest < newest and span.end - spans[oldest].start > width:
-            inside.subtract(spans[oldest].terms)
+            for term in spans[oldest].terms:
+                counts[term] -= 1
             oldest += 1
-        # The terms are sorted so that the same ones always add up to exactly the same float.
-        score = sum(weights[term] for term, count in sorted(inside.items()) if count)
+        if not adds_a_term:  # then this run weighs no more than the one before it
+            continue
+        score = sum([weights[term] for term, count in counts.items() if count])
         if score > best_score:
             best = (spans[oldest].start, span.end)
             best_score = score
