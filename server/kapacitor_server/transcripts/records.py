@@ -33,7 +33,8 @@ def read_line(line: bytes) -> list[Record | Damage]:
         found = _decode(line)
     except RecursionError:
         return [Damage("too_deep", "")]
-    if any(isinstance(item, dict) and _too_deep(item) for item in found):
+    could_be_too_deep = line.count(b"{") + line.count(b"[") >= MAX_DEPTH  # spares most lines the walk
+    if could_be_too_deep and any(isinstance(item, dict) and _too_deep(item) for item in found):
         return [Damage("too_deep", "")]
     return found
 
