@@ -1,9 +1,14 @@
 """Keeps released Python names importable after they move. Our own code uses the new names."""
 
+from __future__ import annotations
+
 import sys
 from collections.abc import Sequence
 from types import ModuleType
-from typing import Any
+
+TYPE_CHECKING = False  # Every hook loads this module, and `typing` is slow to import.
+if TYPE_CHECKING:
+    from typing import Any
 
 MOVED = {
     "kapacitor.capture.context": "kapacitor.capture.hook_answer",
