@@ -182,7 +182,7 @@ def test_the_repo_hash():
 
 
 def test_a_session_whose_folder_cannot_be_read_is_withheld_while_any_folder_is_ignored(team, ada):
-    in_utf_16 = b"\n".join(as_lines(claude_records("giraffe", cwd="/secret"))).decode().encode("utf-16")
+    in_utf_16 = b"\n".join(as_lines(claude_records("giraffe", "ok", cwd="/secret"))).decode().encode("utf-16")
     ada.write_transcript(in_utf_16)
     ada.cli("ignore", "/secret")
     assert "their folder is unknown" in ada.cli("import", "--all", "--yes", expect=1).stdout
