@@ -132,20 +132,25 @@ def undocumented_parameters(handler, route):
         if name not in {"request", "data", *route.path_parameters, *handler.resolve_dependencies()}:
             declared = parameter.kwarg_definition
             found[getattr(declared, "query", None) or getattr(declared, "name", None) or name] = {}
-    for function in with_helpers(inspect.unwrap(getattr(handler.fn, "func", handler.fn))):
+    own_function = inspect.unwrap(getattr(handler.fn, "func", handler.fn))
+    for function in with_helpers(own_function):
         found |= {name: {} for name in query_names_read_by(function) if name not in found}
-        for model in models_filled_from_the_request(function):
+        for model in models_filled_from_the_request(function, own_function.__module__):
             found |= schema_parameters(model.model_json_schema())
     return found
 
 
-def models_filled_from_the_request(function):
-    """Those in annotations, and those handed to a function such as `from_form`, but not those that it fills itself."""
+def models_filled_from_the_request(function, route_module):
+    """Those handed to a function such as `from_form`, and those in the annotations of the route's own module.
+
+    Other modules' annotations name what the route has filled itself.
+    """
     places = []
     for node in syntax_of(function):
         if isinstance(node, ast.Call):
             places += node.args[:1]
-        elif annotation := getattr(node, "annotation", None) or getattr(node, "returns", None):
+        annotation = getattr(node, "annotation", None) or getattr(node, "returns", None)
+        if annotation and function.__module__ == route_module:
             places += ast.walk(annotation)
     values = (value_of(place, function) for place in places)
     return [value for value in values if isinstance(value, type(BaseModel))]
