@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 MOVED = {
     "kapacitor.capture.context": "kapacitor.capture.hook_answer",
     "kapacitor.capture.sending:WATCHED_FILE": "kapacitor.capture.watching:WATCHED_FILE",
+    "kapacitor.capture.sending:disable": "kapacitor.capture.disabling:disable",
+    "kapacitor.commands.recording:ignore": "kapacitor.commands.ignoring:ignore",
     "kapacitor.capture.sending:scan_for_missed": "kapacitor.capture.watching:scan_for_missed",
     "kapacitor.checkout": "kapacitor.local.checkout",
     "kapacitor.client": "kapacitor.remote.client",

@@ -3,5 +3,5 @@
     import:  selection -> importing ----------> uploader
     live:    hook_call -> worker -> spool -> sending -> uploader
 
-Both end in `uploader.upload_if_allowed`, which asks `privacy` once more before anything leaves the machine.
+Both end in `gate.upload_if_allowed`, which asks `privacy` once more before anything leaves the machine.
 """

@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
+from kapacitor.capture.gate import upload_if_allowed
 from kapacitor.capture.selection import Candidate
-from kapacitor.capture.uploader import Outcome, upload_if_allowed
+from kapacitor.capture.uploader import Outcome
 from kapacitor.errors import CliError, NotLoggedIn, Unreachable
 from kapacitor.remote.client import Client
 

@@ -5,12 +5,13 @@ from dataclasses import dataclass, field
 
 from kapacitor.capture import spool
 from kapacitor.capture.destinations import Destination, client_for, current_destination
+from kapacitor.capture.erasing import erase
+from kapacitor.capture.gate import upload_if_allowed
 from kapacitor.capture.selection import candidate_for
-from kapacitor.capture.session_state import destination_of, editing_session_state, session_state
-from kapacitor.capture.uploader import upload_if_allowed
-from kapacitor.errors import CliError, NotLoggedIn, Refused, Unreachable
+from kapacitor.capture.session_state import destination_of, editing_session_state
+from kapacitor.errors import CliError, NotLoggedIn, Unreachable
 from kapacitor.local.transcripts import LocalSession
-from kapacitor.remote.client import Client, path_of
+from kapacitor.remote.client import Client
 
 
 def capture(session: LocalSession, destination: Destination) -> None:
@@ -44,7 +45,7 @@ class Sender:
 
     def _run(self, job: spool.Job) -> None:
         if job.session is None:
-            _erase(self._client(job.destination), job.session_id)
+            erase(self._client(job.destination), job.session_id)
             return
         outcome = upload_if_allowed(candidate_for(job.session), connect=lambda: self._client(job.destination))
         if outcome.new_events:
@@ -65,15 +66,6 @@ class Sender:
             job.save()
 
 
-def _erase(client: Client, session_id: str) -> None:
-    try:
-        client.request("DELETE", path_of("sessions", session_id))
-    except Refused as refusal:
-        # Either nothing is stored under that id, or only a teammate's session is.
-        if refusal.code not in ("not_found", "forbidden"):
-            raise
-
-
 def backlog() -> Counter[str]:
     """How many sessions wait, by the reason why."""
     # A session's oldest job is the one that holds it up, so that one is read last.
@@ -91,14 +83,3 @@ def adopt_waiting() -> None:
             job.save()
             with editing_session_state(job.session_id) as state:
                 state.destination = destination
-
-
-def disable(session_id: str) -> str | None:
-    """Stops recording and erases what is stored. Returns why the erasure has to wait, if it does."""
-    with editing_session_state(session_id) as state:
-        state.disabled = True
-    with spool.session_lock(session_id, "send"):
-        destination = session_state(session_id).destination or current_destination()
-        spool.queue_erasure(session_id, destination)
-    Sender().send(session_id)
-    return next((job.error for job in spool.waiting_jobs(session_id)), None)

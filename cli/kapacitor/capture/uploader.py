@@ -1,16 +1,13 @@
 """Brings the server's copy of a session up to date, sending only the lines that it lacks."""
 
 import functools
-import json
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
-import zstandard
-
-from kapacitor.capture.selection import Candidate
+from kapacitor.capture import payloads
 from kapacitor.contract.uploads import BATCH_BYTES, EMPTY_PREFIX, extend_prefix, id_key
 from kapacitor.errors import Refused
 from kapacitor.local.checkout import Checkout
@@ -19,7 +16,6 @@ from kapacitor.remote.client import Client, path_of
 
 _BATCH_LINES = 20_000
 _ATTEMPTS = 5
-_BATCH_HEADERS = {"Content-Type": "application/x-ndjson", "Content-Encoding": "zstd"}
 
 
 @dataclass(frozen=True)
@@ -45,24 +41,6 @@ class Outcome:
     """Why the privacy rules kept the session on this machine, if they did."""
 
 
-def upload_if_allowed(
-    candidate: Candidate,
-    connect: Callable[[], Client],
-    *,
-    visibility: str | None = None,
-    reread: bool = False,
-    on_read: Callable[[int], None] = lambda size: None,
-) -> Outcome:
-    """The one way by which a session leaves this machine, for imports and for the spool alike.
-
-    `connect` is called only if the privacy rules allow it, so that a withheld session needs no login to be dropped.
-    """
-    if reason := candidate.reason_to_withhold():
-        return Outcome(withheld=reason)
-    options = UploadOptions(candidate.checkout, candidate.repo_assigned, visibility, reread)
-    return Uploader(connect(), candidate.session, options, on_read).run()
-
-
 class Uploader:
     def __init__(
         self,
@@ -80,6 +58,7 @@ class Uploader:
 
     def run(self) -> Outcome:
         status = self._client.get(self._path)
+        self._encoder = payloads.Encoder(status)
         self._outcome.is_new = not status["files"]
         if status["deleted"]:
             self._outcome.deleted = True
@@ -139,14 +118,10 @@ class Uploader:
                 "replaces": replaces,
                 "final": final,
             }
-            header_line = json.dumps(header, ensure_ascii=False).encode(errors="replace")
-            data = b"\n".join([header_line, *batch])
-            size = len(data)
-            body = zstandard.compress(data, 1)
-            del data  # a batch can be tens of megabytes, and several are sent at once
-            receipt = self._client.send("POST", self._path, body, _BATCH_HEADERS)
+            body = self._encoder.encode(header, batch)
+            receipt = self._client.send("POST", self._path, body, payloads.HEADERS)
             self._record(receipt, replaces)
-            self._on_read(size)
+            self._on_read(sum(map(len, batch)))
             if not final:
                 offset += len(batch)
                 prefix_hash = functools.reduce(extend_prefix, batch, prefix_hash)

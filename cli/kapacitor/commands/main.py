@@ -35,7 +35,7 @@ _SECTIONS = {
         "setup": "setup",
         "import": "importing",
         "sync": "recording",
-        "ignore": "recording",
+        "ignore": "ignoring",
         "disable": "recording",
         "summarize": "recording",
     },

@@ -1,12 +1,9 @@
-"""`sync`, `ignore`, `disable` and `summarize`."""
-
-from pathlib import Path
+"""`sync`, `disable` and `summarize`."""
 
 import click
 
 from kapacitor.agents.registry import HEADLESS
-from kapacitor.capture import sending
-from kapacitor.capture.privacy import listed, set_ignored
+from kapacitor.capture import disabling, sending
 from kapacitor.capture.session_ids import full_id
 from kapacitor.capture.summariser import summarise
 from kapacitor.capture.watching import scan_for_missed
@@ -34,28 +31,11 @@ def sync(adopt: bool) -> None:
 
 
 @click.command()
-@click.argument("path", type=click.Path(path_type=Path), required=False)
-@click.option("--remove", is_flag=True, help="Record there again.")
-@click.option("--list", "only_list", is_flag=True, help="List the ignored folders, as with no PATH.")
-def ignore(path: Path | None, remove: bool, only_list: bool) -> None:
-    """Never upload sessions that run in or under a folder."""
-    if only_list or not path:
-        say("\n".join(listed("ignored_paths")) or "No folder is ignored.")
-        return
-    folder = str(path.expanduser().resolve())
-    set_ignored(folder, not remove)
-    if remove:
-        say(f"No longer ignoring {folder}.")
-    else:
-        say(f"Ignoring {folder}. What is already stored stays until you delete it.")
-
-
-@click.command()
 @optional_session
 def disable(session_id: str | None) -> None:
     """Stop recording a session and erase it for good; by default the calling agent's."""
     session_id = full_id(session_or_current(session_id))
-    if reason := sending.disable(session_id):
+    if reason := disabling.disable(session_id):
         say(f"Recording has stopped. The erasure is queued, and a later hook or 'kapacitor sync' sends it: {reason}")
     else:
         say("Recording has stopped, and nothing of the session is on the server.")
