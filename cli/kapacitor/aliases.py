@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
 MOVED = {
     "kapacitor.capture.context": "kapacitor.capture.hook_answer",
+    "kapacitor.capture.privacy:listed": "kapacitor.capture.exclusions:listed",
+    "kapacitor.capture.privacy:set_ignored": "kapacitor.capture.exclusions:set_ignored",
     "kapacitor.capture.sending:WATCHED_FILE": "kapacitor.capture.watching:WATCHED_FILE",
     "kapacitor.capture.sending:disable": "kapacitor.capture.disabling:disable",
     "kapacitor.commands.recording:ignore": "kapacitor.commands.ignoring:ignore",

@@ -22,7 +22,7 @@ def run(arguments: list[str]) -> None:
     """Exits 0 whatever happens: any other status can block the person's prompt."""
     try:
         data = b"" if sys.stdin.isatty() else sys.stdin.buffer.read()
-        if data.strip() and not os.environ.get(GUARD_VARIABLE):
+        if data.strip():
             options = dict(zip(arguments[::2], arguments[1::2], strict=False))
             _handle(options, data)
     except BaseException as error:
@@ -46,6 +46,11 @@ def _handle(options: dict[str, str], data: bytes) -> None:
         os.environ["KAPACITOR_CONFIG_DIR"] = options["--config-dir"]
     payload = json.loads(data.decode("utf-8-sig", "replace"))
     payload = {**payload, **payload.get("properties", {})}
+    if os.environ.get(GUARD_VARIABLE):
+        from kapacitor.capture.hook_call import mark_unrecorded
+
+        mark_unrecorded(payload)
+        return
 
     # These three are needed before any agent's file is loaded, so every known spelling is tried.
     event = options.get("--event") or _text(payload, "hook_event_name", "type")

@@ -85,7 +85,7 @@ def test_privacy_controls_hold_for_the_spool_hooks_and_import(ada, control):
     }
     ada.cli(*command[control], logged_in=False)
     fire(ada, path, shop)
-    allowed = ada.write_transcript(claude_records("terns"))
+    allowed = ada.write_transcript(claude_records("terns", cwd=str(ada.home)))
     assert "Skipped 1 session" in ada.cli("import", "--all", "--yes").stdout
     ada.cli("sync")
     assert ada.found("terns") == [allowed.stem] and spooled(ada) == []

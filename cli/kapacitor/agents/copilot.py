@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from kapacitor.agents.agent import Agent, HookProtocol, Likeness, Payload, Phase
+from kapacitor.contract.repos import DEFAULT_HOST, is_slug
 from kapacitor.integrations.target import Entry, Hooks, HookStyle, Target, json_or_jsonc
 from kapacitor.local.transcripts import (
     LocalFile,
@@ -34,9 +35,20 @@ def session_at(home: Path, path: Path) -> LocalSession:
     workspace = read_yaml_mapping(path.with_name("workspace.yaml"))
     start = next(head_records(session, path), {})
     session.cwd = text_field(start, "data", "context", "cwd") or text_field(workspace, "cwd")
+    session.remote = _remote(
+        text_field(start, "data", "context", "repository") or text_field(workspace, "repository"), start
+    )
     session.started_at = seconds(text_field(start, "timestamp"))
     session.title = text_field(workspace, "name") or text_field(workspace, "summary")
     return session
+
+
+def _remote(slug: str | None, start: Payload) -> str | None:
+    """Copilot names a repo as `owner/name`, and its host only in newer versions."""
+    host = text_field(start, "data", "context", "repositoryHost")
+    if not host:
+        host = "dev.azure.com" if text_field(start, "data", "context", "hostType") == "ado" else DEFAULT_HOST
+    return f"https://{host}/{slug}" if slug and is_slug(slug) else slug
 
 
 # Config files and hooks

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from kapacitor.agents.agent import Agent, HookProtocol, Likeness, Payload, Phase
+from kapacitor.agents.gemini_projects import project_of
 from kapacitor.integrations.target import GROUPED_HOOKS, Hooks, Target
 from kapacitor.local.transcripts import (
     LocalFile,
@@ -51,7 +52,7 @@ def _sessions(paths: list[Path]) -> list[LocalSession]:
 
 def _session(path: Path) -> LocalSession:
     file = LocalFile(path)
-    cwd = read_text(path.parents[1] / ".project_root").strip()
+    cwd = read_text(path.parents[1] / ".project_root").strip() or project_of(path.parents[1])
     session = LocalSession("gemini", path.stem, [file], cwd=cwd or None)
     if path.suffix == ".json":  # older versions wrote one document
         header = read_json_object(path)

@@ -6,9 +6,11 @@ from pathlib import Path
 
 from kapacitor.agents.agent import Agent, Payload, Phase
 from kapacitor.agents.registry import RECORDED, phase_of, sender_of, session_in_payload
+from kapacitor.capture.session_state import editing_session_state
 from kapacitor.contract.uploads import is_id
 from kapacitor.errors import CliError
 from kapacitor.local.checkout import Checkout, from_git
+from kapacitor.local.places import remember
 from kapacitor.local.processes import calling_agent
 from kapacitor.local.programs import GitAnswers
 
@@ -25,6 +27,8 @@ class HookCall:
     """A descriptor of that file, opened before the agent could delete it."""
     cwd: str
     checkout: Checkout
+    workspace: list[str]
+    """Every folder that an editor has open for the session."""
     prompt: str
     process: str | None
     """The name of the agent's process.
@@ -50,7 +54,9 @@ def read_call(
     session_id = session_in_payload(payload)
     if agent not in RECORDED or not is_id(session_id):
         raise CliError(f"A hook's payload named no session that we can record (agent {agent!r}, event {event!r}).")
+    remember(cwd, git)
     prompt = payload.get("prompt")
+    roots = payload.get("workspace_roots")
     return HookCall(
         agent=RECORDED[agent],
         event=event,
@@ -60,6 +66,15 @@ def read_call(
         open_transcript=open_transcript,
         cwd=cwd,
         checkout=from_git(git),
+        workspace=[root for root in roots if isinstance(root, str)] if isinstance(roots, list) else [],
         prompt=prompt if isinstance(prompt, str) else "",
         process=process,
     )
+
+
+def mark_unrecorded(payload: Payload) -> None:
+    """Without this mark, a catch-up scan or an import would find the transcript and send it."""
+    session_id = session_in_payload(payload)
+    if is_id(session_id):
+        with editing_session_state(session_id) as state:
+            state.unrecorded = True

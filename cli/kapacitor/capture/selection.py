@@ -3,14 +3,17 @@
 import os
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from kapacitor.capture.privacy import is_under, reason_to_withhold
+from kapacitor.capture.exclusions import is_under
+from kapacitor.capture.privacy import Withheld, decide
 from kapacitor.capture.session_state import session_state
 from kapacitor.contract.repos import Repo
 from kapacitor.contract.uploads import id_key, is_id
-from kapacitor.local.checkout import Checkout, inspect_past, repo_of_remote
+from kapacitor.errors import CliError
+from kapacitor.local.checkout import Checkout, repo_of_remote
+from kapacitor.local.places import Place, place_of
 from kapacitor.local.transcripts import LocalSession
 
 CHECKOUT_GONE = "their checkout is gone, so their repo is unknown (see --assign-repo)"
@@ -23,6 +26,8 @@ class Candidate:
     session: LocalSession
     checkout: Checkout
     repo_assigned: bool = False
+    allow_unknown: bool = False
+    """Whether the person has said that folders and repos which cannot be told are not excluded."""
 
     @property
     def checkout_is_gone(self) -> bool:
@@ -33,11 +38,30 @@ class Candidate:
         return not self.session.problem and _reason_to_skip(self, ImportFilter()) is None
 
     @property
+    def is_forbidden(self) -> bool:
+        """Whether a privacy rule is known to apply. A session that is only in doubt may still wait in the spool."""
+        withheld = decide(self.session, self.checkout.repo)
+        return bool(withheld and not withheld.doubtful_folders)
+
+    @property
     def repo_label(self) -> str:
         return self.checkout.repo.slug if self.checkout.repo else "(no repo)"
 
     def reason_to_withhold(self) -> str | None:
-        return reason_to_withhold(self.session, self.checkout.repo)
+        try:
+            withheld = decide(self.session, self.checkout.repo)
+        except CliError:  # the gate meets the same error, and it is reported for this session alone
+            return None
+        return withheld.reason if withheld and not self.is_vouched_for(withheld) else None
+
+    def is_vouched_for(self, withheld: Withheld) -> bool:
+        """Assigning a repo speaks only for the folder that the session began in, and those inside it."""
+        folders = withheld.doubtful_folders
+        if folders and self.allow_unknown:
+            return True
+        if not (folders and self.repo_assigned and self.session.cwd):
+            return False
+        return all(folder == self.session.cwd or is_under(folder, Path(self.session.cwd)) for folder in folders)
 
 
 @dataclass
@@ -58,16 +82,17 @@ class ImportChoice:
     skipped: Counter[str] = field(default_factory=Counter)
 
 
-def candidate_for(session: LocalSession, assign: Repo | None = None) -> Candidate:
+def candidate_for(session: LocalSession, assign: Repo | None = None, allow_unknown: bool = False) -> Candidate:
     """`assign` is the repo to use if the session's checkout is gone."""
     if seen_by_hook := session_state(session.id).checkout:
-        return Candidate(session, seen_by_hook)
-    found = inspect_past(session.cwd) if session.cwd else Checkout()
+        return Candidate(session, seen_by_hook, allow_unknown=allow_unknown)
+    found = place_of(session.cwd) if session.cwd else Place()
     repo_in_transcript = repo_of_remote(session.remote) if session.remote else None
     # Today's branch says nothing about a past session, so it is left out.
-    candidate = Candidate(session, Checkout(found.root, repo_in_transcript or found.repo))
+    checkout = Checkout(found.root if found.is_certain or found.repo else None, repo_in_transcript or found.repo)
+    candidate = Candidate(session, checkout, allow_unknown=allow_unknown)
     if assign and candidate.checkout_is_gone:
-        return Candidate(session, Checkout(repo=assign), repo_assigned=True)
+        return replace(candidate, checkout=Checkout(repo=assign), repo_assigned=True)
     return candidate
 
 
@@ -83,7 +108,7 @@ def select(candidates: Iterable[Candidate], scope: ImportFilter) -> ImportChoice
     for candidate in candidates:
         if wanted_prefixes and not id_key(candidate.session.id).startswith(wanted_prefixes):
             continue
-        if reason := _reason_to_skip(candidate, scope):
+        if reason := _reason_to_skip(candidate, scope) or candidate.reason_to_withhold():
             selection.skipped[reason] += 1
         else:
             selection.chosen.append(candidate)
@@ -107,4 +132,4 @@ def _reason_to_skip(candidate: Candidate, wanted: ImportFilter) -> str | None:
         return "their file's name is not a session id"
     if not session.problem and not any(file.export or file.size for file in session.files):
         return "their file is empty"
-    return candidate.reason_to_withhold()
+    return None

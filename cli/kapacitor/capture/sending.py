@@ -15,7 +15,7 @@ from kapacitor.remote.client import Client
 
 
 def capture(session: LocalSession, destination: Destination) -> None:
-    if session.files and not candidate_for(session).reason_to_withhold():
+    if session.files and not candidate_for(session).is_forbidden:
         spool.queue_upload(session, destination_of(session.id, destination))
 
 

@@ -22,6 +22,10 @@ class SessionState:
     checkout: Checkout | None = None
     """The first checkout in which a hook ran, as the latest hook there saw it."""
     disabled: bool = False
+    unrecorded: bool = False
+    """Whether one of its hooks ran with KAPACITOR_NO_RECORD set."""
+    cleared_folders: list[str] = field(default_factory=list)
+    """Folders of unknown repo, which the person has said are not excluded."""
 
     def note_visit(self, folder: str, checkout: Checkout) -> None:
         if folder and folder not in self.folders:
@@ -42,6 +46,8 @@ class SessionState:
             repos=list(stored.get("repos", [])),
             checkout=checkout if root else None,
             disabled=bool(stored.get("disabled")),
+            unrecorded=bool(stored.get("unrecorded")),
+            cleared_folders=list(stored.get("cleared_folders", [])),
         )
 
     def to_json(self) -> dict[str, Any]:

@@ -17,6 +17,7 @@ from kapacitor.capture.sending import Sender, capture
 from kapacitor.capture.session_state import destination_of, editing_session_state
 from kapacitor.capture.summariser import summarise
 from kapacitor.capture.watching import scan_for_missed
+from kapacitor.local.checkout import Checkout
 from kapacitor.local.config import load_config
 from kapacitor.local.processes import note_session_of_process
 from kapacitor.local.state import STATE_DIR_VARIABLE, state_dir, state_lock
@@ -54,6 +55,8 @@ def _note_session(call: HookCall, destination: Destination) -> None:
     with editing_session_state(call.session_id) as state:
         state.destination = state.destination or destination
         state.note_visit(call.cwd, call.checkout)
+        for folder in call.workspace:
+            state.note_visit(folder, Checkout())
 
 
 def _record_turn(call: HookCall, destination: Destination) -> None:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from kapacitor.capture.privacy import listed, set_ignored
+from kapacitor.capture.exclusions import listed, set_ignored
 from kapacitor.commands.output import say
 
 
@@ -13,7 +13,7 @@ from kapacitor.commands.output import say
 @click.option("--remove", is_flag=True, help="Record there again.")
 @click.option("--list", "only_list", is_flag=True, help="List the ignored folders, as with no PATH.")
 def ignore(path: Path | None, remove: bool, only_list: bool) -> None:
-    """Never upload sessions that run in or under a folder."""
+    """Never upload sessions that work in or under a folder, at any turn."""
     if only_list or not path:
         say("\n".join(listed("ignored_paths")) or "No folder is ignored.")
         return

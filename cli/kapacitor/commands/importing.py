@@ -49,6 +49,11 @@ def _agent_flags(command: F) -> F:
     help="Who sees new sessions, instead of your default.",
 )
 @click.option("--assign-repo", metavar="OWNER/NAME", help="The repo for sessions whose checkout is gone.")
+@click.option(
+    "--allow-unknown",
+    is_flag=True,
+    help="Upload sessions whose folder or repo is unknown, although you have exclusions.",
+)
 @click.option("--reread", is_flag=True, help="Have the server read stored sessions again, after its readers improved.")
 @click.option("--dry-run", is_flag=True, help="List what would be uploaded, and stop.")
 @click.option("--yes", "-y", is_flag=True, help="Do not ask for confirmation.")
@@ -65,6 +70,7 @@ def import_sessions(
     reread: bool = False,
     dry_run: bool = False,
     yes: bool = False,
+    allow_unknown: bool = False,
     **agent_flags: bool,
 ) -> None:
     """Upload past sessions from this machine. Running it again sends only what is new.
@@ -96,7 +102,7 @@ def import_sessions(
 
     flagged_agents = [agent for agent in RECORDED.values() if agent_flags.get(agent.name)]
     agents = flagged_agents or list(RECORDED.values())
-    candidates = [candidate_for(session, assigned) for agent in agents for session in agent.sessions()]
+    candidates = [candidate_for(session, assigned, allow_unknown) for agent in agents for session in agent.sessions()]
     if not candidates:
         raise NothingFound(f"Found no sessions in {', '.join(str(agent.home) for agent in agents)}.")
     selection = select(candidates if has_chosen else _pick(candidates), wanted)

@@ -2,13 +2,11 @@
 
 import functools
 import os
-from pathlib import Path
 from typing import NamedTuple
 
 from kapacitor.contract.repos import Repo, parse_remote
 from kapacitor.local.programs import GitAnswers, ask_git, outputs
 
-_WORKTREE_FOLDERS = (".worktrees", "worktrees")
 _HOSTS_FOR_SSH_OVER_HTTPS = {"ssh.github.com": "github.com", "altssh.gitlab.com": "gitlab.com"}
 
 
@@ -27,17 +25,6 @@ def inspect(folder: str = ".") -> Checkout:
 
 
 @functools.cache
-def inspect_past(folder: str) -> Checkout:
-    """For a session's folder, which may be gone. A removed worktree belongs to the checkout that held it."""
-    if os.path.isdir(folder):
-        return inspect(folder)
-    for parent in Path(folder).parents:
-        if parent.name in _WORKTREE_FOLDERS:
-            return Checkout(repo=inspect(str(parent.parent)).repo)
-    return Checkout()
-
-
-@functools.cache
 def repo_of_remote(url: str) -> Repo | None:
     """The repo under its real host, not an SSH alias, because an organisation is matched by its host too."""
     repo = parse_remote(url)
@@ -51,7 +38,7 @@ def repo_of_remote(url: str) -> Repo | None:
 
 def _ssh_hostname(alias: str) -> str:
     (settings,) = outputs(["ssh", "-G", alias])
-    for line in settings.splitlines():
+    for line in (settings or "").splitlines():
         name, _, value = line.partition(" ")
         if name == "hostname":
             return value

@@ -7,7 +7,9 @@ import os
 import select
 
 GUARD_VARIABLE = "KAPACITOR_NO_RECORD"
-"""Set for agents that we start ourselves, so that their hooks record nothing."""
+"""A session that runs with this set is never recorded. We set it for the agents that we start ourselves."""
+WORKSPACE_VARIABLE = "KAPACITOR_WORKSPACE"
+"""Names the workspace to the MCP proxy, for an agent that starts the proxy in another folder."""
 
 _TIMEOUT_SECONDS = 3
 _SIGKILL = 9
@@ -19,35 +21,49 @@ class GitAnswers:
     def __init__(self, root: str = "", remote_url: str = "", branch: str = "") -> None:
         self.root = root
         self.remote_url = remote_url
+        """That of `origin`, or else of the first remote."""
         self.branch = branch
+        self.remote_urls: list[str] = []
+        self.main_checkout = root
+        """Another folder than the root if this is a worktree."""
+        self.is_complete = False
+        """Whether git named the root and listed the remotes. A checkout may well have none."""
 
 
 def ask_git(folder: str) -> GitAnswers:
     git = ["git", "-C", folder]
-    root, remotes, branch = outputs(
-        [*git, "rev-parse", "--show-toplevel"],
+    paths, remotes, branch = outputs(
+        [*git, "rev-parse", "--show-toplevel", "--git-common-dir"],
         [*git, "remote", "-v"],
         [*git, "symbolic-ref", "--short", "-q", "HEAD"],
     )
-    return GitAnswers(root, _main_remote_url(remotes), branch)
+    root, _, git_folder = (paths or "").partition("\n")
+    urls = _fetch_urls(remotes or "")
+    answers = GitAnswers(root, urls.get("origin") or next(iter(urls.values()), ""), branch or "")
+    answers.remote_urls = list(urls.values())
+    if root:
+        answers.main_checkout = os.path.realpath(os.path.join(folder, git_folder)).removesuffix("/.git")
+        answers.is_complete = remotes is not None
+    return answers
 
 
-def _main_remote_url(listing: str) -> str:
-    """The URL of `origin`, or else of the first remote, from lines such as `origin  URL (fetch)`."""
+def _fetch_urls(listing: str) -> dict[str, str]:
+    """Each remote's URL, from lines such as `origin<tab>URL (fetch)`."""
     urls = {}
     for line in listing.splitlines():
-        words = line.split()
-        if "(fetch)" in words[2:]:
-            urls[words[0]] = words[1]
-    return urls.get("origin") or next(iter(urls.values()), "")
+        name, _, rest = line.partition("\t")
+        url, is_for_fetching, _ = rest.rpartition(" (fetch)")
+        if is_for_fetching:
+            urls[name] = url
+    return urls
 
 
-def outputs(*commands: list[str]) -> list[str]:
-    """Runs the commands side by side. One that is missing, fails or hangs gives an empty string."""
+def outputs(*commands: list[str]) -> list[str | None]:
+    """Runs the commands side by side. One that is missing, fails or hangs gives None."""
     # A git hook exports these, and they would override the folder that we ask about.
     environment = {name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_WORK_TREE")}
     running = [_start(command, environment) for command in commands]
-    return [_collect(*started) if started else "" for started in running]
+    return [_collect(*started) if started else None for started in running]
 
 
 def _start(command: list[str], environment: dict[str, str]) -> tuple[int, int] | None:
@@ -65,7 +81,7 @@ def _start(command: list[str], environment: dict[str, str]) -> tuple[int, int] |
     return pid, reader
 
 
-def _collect(pid: int, reader: int) -> str:
+def _collect(pid: int, reader: int) -> str | None:
     data = b""
     while True:
         ready, _, _ = select.select([reader], [], [], _TIMEOUT_SECONDS)
@@ -78,4 +94,4 @@ def _collect(pid: int, reader: int) -> str:
         data += chunk
     os.close(reader)
     _, status = os.waitpid(pid, 0)
-    return os.fsdecode(data).strip() if status == 0 else ""
+    return os.fsdecode(data).strip() if status == 0 else None

@@ -17,7 +17,7 @@ STATE_DIR_VARIABLE = "KAPACITOR_CONFIG_DIR"
 SUMMARISER_FOLDER = "summariser"
 
 _OUR_FOLDERS = ("backups", "locks", "processes", "sessions", "spool", SUMMARISER_FOLDER)
-_OUR_FILES = ("accounts.json", "config.json", "failures.json", "tokens.json", "watched.json")
+_OUR_FILES = ("accounts.json", "checkouts.json", "config.json", "failures.json", "tokens.json", "watched.json")
 
 
 def state_dir() -> Path:
