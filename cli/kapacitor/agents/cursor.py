@@ -11,6 +11,7 @@ from pathlib import Path
 from kapacitor.agents.agent import Agent, HookProtocol, Likeness, MemoryFiles, Payload, Phase
 from kapacitor.errors import CliError
 from kapacitor.integrations.target import Entry, Hooks, HookStyle, Target, json_or_jsonc
+from kapacitor.local.programs import WORKSPACE_VARIABLE
 from kapacitor.local.transcripts import (
     LocalFile,
     LocalSession,
@@ -127,6 +128,8 @@ def _target(home: Path) -> Target:
         home,
         program="cursor-agent",
         mcp_file=json_or_jsonc(home / "mcp.json"),
+        # Cursor starts the servers of this file in the home folder, and fills this placeholder itself.
+        mcp_variables={WORKSPACE_VARIABLE: "${workspaceFolder}"},
         skills=home / "skills",
         hooks=Hooks(home / "hooks.json", HookStyle(_hook_entry, version=1), timeouts),
     )

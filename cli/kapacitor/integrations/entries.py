@@ -25,7 +25,7 @@ def server_entry(target: Target, name: str) -> Entry:
     command = [*command_line(), "mcp", SERVERS[name]]
     moved = _moved_state_dir()
     variables = {STATE_DIR_VARIABLE: moved} if moved else {}
-    return target.mcp_extra | target.mcp_entry(command, variables)
+    return target.mcp_extra | target.mcp_entry(command, target.mcp_variables | variables)
 
 
 def edit_servers(document: Document, target: Target, wanted: list[str]) -> None:

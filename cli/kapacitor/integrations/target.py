@@ -89,6 +89,8 @@ class Target:
     program: str | None = None
     mcp_entry: Callable[[list[str], dict[str, str]], Entry] = _usual_mcp_entry
     """Makes an MCP entry from its command and its environment variables."""
+    mcp_variables: dict[str, str] = field(default_factory=dict)
+    """Environment variables that our MCP entries need."""
     mcp_editable_keys: tuple[str, ...] = ()
     """Keys of `mcp_extra` that the person may change. We write them only where they are missing or empty."""
     permissions: Permissions | None = None

@@ -10,6 +10,7 @@ import threading
 from typing import Any
 
 from kapacitor import __version__
+from kapacitor.mcp.workspace import Workspace
 
 PROTOCOL_VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
 
@@ -27,6 +28,7 @@ class Proxy:
         with open(os.path.join(os.path.dirname(__file__), "toolsets.json"), "rb") as file:
             self._toolset = json.load(file)[toolset]
         self._name = toolset
+        self._workspace = Workspace(self._write)
         self._output_lock = threading.Lock()
         self._relay_lock = threading.Lock()
         self._relay: Any = None
@@ -40,6 +42,7 @@ class Proxy:
             except (ValueError, RecursionError):
                 self._write(_error(None, _PARSE_ERROR, "That line is not JSON."))
                 continue
+            self._workspace.note(message)
             if _may_be_slow(message):
                 threading.Thread(target=self._respond, args=(message,)).start()
             else:
@@ -102,7 +105,7 @@ class Proxy:
                     from kapacitor.mcp.relay import Relay
 
                     self._relay = Relay(follows_branch=self._name == "memory")
-            result: Message = self._relay.call(params)
+            result: Message = self._relay.call(params, self._workspace)
         except Exception as error:  # whatever failed, the agent must get an answer
             return {"content": [{"type": "text", "text": str(error) or repr(error)}], "isError": True}
         return result

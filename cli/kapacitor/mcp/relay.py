@@ -4,12 +4,13 @@ import json
 from typing import Any
 
 from kapacitor.agents.registry import session_in_environment, session_in_meta
-from kapacitor.capture.privacy import is_withheld_here
+from kapacitor.capture.privacy import UNKNOWN_FOLDER, is_withheld_here
 from kapacitor.contract.tools import ALL_TOOLS
 from kapacitor.errors import CliError
-from kapacitor.local import checkout
+from kapacitor.local.checkout import Checkout, inspect
 from kapacitor.local.processes import session_of_calling_agent
 from kapacitor.local.programs import ask_git
+from kapacitor.mcp.workspace import Workspace
 from kapacitor.remote.client import Client
 from kapacitor.remote.headers import caller_headers
 
@@ -30,11 +31,12 @@ def session_of_call(meta: object) -> str | None:
 
 class Relay:
     def __init__(self, follows_branch: bool) -> None:
-        """With `follows_branch`, git is asked for the branch at every call, not only now."""
+        """With `follows_branch`, git is asked for the branch at every call, not only at the first."""
         self._follows_branch = follows_branch
-        self._checkout = checkout.inspect()
+        self._checkouts: dict[str, Checkout] = {}
 
-    def call(self, params: dict[str, Any]) -> dict[str, Any]:
+    def call(self, params: dict[str, Any], workspace: Workspace) -> dict[str, Any]:
+        """The first of the workspace's folders sets the scope, and exclusions hold for them all."""
         arguments = params.get("arguments") or {}
         if not isinstance(arguments, dict):
             raise CliError("arguments must be an object.")
@@ -46,15 +48,27 @@ class Relay:
         }
         # A lone surrogate cannot be encoded, and the server's JSON parser refuses its escape.
         body = json.dumps(request, ensure_ascii=False).encode(errors="replace")
-        here = self._checkout
-        if self._follows_branch:
-            here = here._replace(branch=ask_git(".").branch)
+        folders = workspace.folders()
+        here = self._checkout_of(folders[0]) if folders else Checkout()
         session_id = session_of_call(params.get("_meta"))
-        if params["name"] in _TOOLS_THAT_STORE_TEXT and is_withheld_here(here.repo, session_id):
-            raise CliError("Nothing was stored: recording is off for this session, folder or repo. Do not try again.")
+        if workspace.is_in_doubt or not folders:
+            folders.append(UNKNOWN_FOLDER)
+        stores_text = params["name"] in _TOOLS_THAT_STORE_TEXT
+        if stores_text and is_withheld_here(here.repo, session_id, folders):
+            raise CliError(
+                "Nothing was stored: recording is off for this session, folder or repo, "
+                "or it cannot be told whether they are excluded. Do not try again."
+            )
         headers = _HEADERS | caller_headers(here, session_id)
         answer = Client(timeout=_TIMEOUT_SECONDS).send("POST", "/mcp", body, headers)
         if "result" not in answer:
             raise CliError(answer["error"]["message"])
         result: dict[str, Any] = answer["result"]
         return result
+
+    def _checkout_of(self, folder: str) -> Checkout:
+        if folder not in self._checkouts:
+            self._checkouts[folder] = inspect(folder)
+        elif self._follows_branch:
+            return self._checkouts[folder]._replace(branch=ask_git(folder).branch)
+        return self._checkouts[folder]

@@ -1,0 +1,84 @@
+"""The folders that the agent works in, which need not include the one that it started the proxy in."""
+
+import os
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from kapacitor.local.programs import WORKSPACE_VARIABLE
+
+_PATIENCE_SECONDS = 2
+_REQUEST_ID = "kapacitor-roots"
+
+
+class Workspace:
+    def __init__(self, send: Callable[[dict[str, Any]], None]) -> None:
+        self._send = send
+        self._lock = threading.Lock()
+        self._answered = threading.Event()
+        self._answered.set()
+        self._must_ask = False
+        self._roots: list[str] = []
+
+    def note(self, message: object) -> None:
+        """Looks at each message from the client for what it says of MCP roots."""
+        match message:
+            case {"method": "initialize", "params": {"capabilities": {"roots": dict()}}}:
+                self._must_ask = True
+            case {"method": "notifications/roots/list_changed"}:
+                self._must_ask = True
+            case {"id": str(request_id), **rest} if request_id == _REQUEST_ID and "method" not in rest:
+                self._roots = _folders_in(rest.get("result"))
+                self._answered.set()
+
+    def folders(self) -> list[str]:
+        """The one that sets the scope comes first. Empty if the workspace cannot be told."""
+        roots = self._current_roots()
+        if WORKSPACE_VARIABLE in os.environ:
+            return roots or _named_folders()
+        start = _working_directory()
+        if roots and not any(start == root or start.startswith(root + os.sep) for root in roots):
+            return roots
+        return [folder for folder in [start, *roots] if folder]
+
+    @property
+    def is_in_doubt(self) -> bool:
+        """Whether the client has yet to say what its roots are."""
+        return not self._answered.is_set()
+
+    def _current_roots(self) -> list[str]:
+        """They are asked for at a tool call, so that the handshake needs no answer from the client."""
+        with self._lock:
+            if self._must_ask:
+                self._must_ask = False
+                self._answered.clear()
+                self._send({"jsonrpc": "2.0", "id": _REQUEST_ID, "method": "roots/list"})
+                self._answered.wait(_PATIENCE_SECONDS)
+            return list(self._roots)
+
+
+def _named_folders() -> list[str]:
+    """With no folder open, the agent leaves the placeholder unfilled or fills it with the home folder."""
+    folder = os.path.normpath(os.path.expanduser(os.environ[WORKSPACE_VARIABLE]))
+    return [folder] if os.path.isabs(folder) and folder != os.path.expanduser("~") else []
+
+
+def _working_directory() -> str:
+    try:
+        return os.getcwd()
+    except FileNotFoundError:  # it has been removed
+        return ""
+
+
+def _folders_in(result: object) -> list[str]:
+    from urllib.parse import unquote, urlsplit  # it is slow to import, and the handshake must not wait
+
+    roots = result.get("roots") if isinstance(result, dict) else None
+    folders = []
+    for root in roots if isinstance(roots, list) else []:
+        match root:
+            case {"uri": str(uri)} if uri.startswith("file:"):
+                folders.append(os.path.normpath(unquote(urlsplit(uri).path)))
+            case {"uri": str(path)} if os.path.isabs(path):  # some clients give a plain path
+                folders.append(os.path.normpath(path))
+    return folders
