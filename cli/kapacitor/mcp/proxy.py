@@ -47,6 +47,7 @@ class Proxy:
                 threading.Thread(target=self._respond, args=(message,)).start()
             else:
                 self._respond(message)
+        self._workspace.note_end_of_input()
 
     def _respond(self, message: object) -> None:
         if isinstance(message, list) and message:

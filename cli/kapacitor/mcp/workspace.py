@@ -16,20 +16,27 @@ class Workspace:
         self._send = send
         self._lock = threading.Lock()
         self._answered = threading.Event()
-        self._answered.set()
         self._must_ask = False
+        self._can_answer = True
         self._roots: list[str] = []
+        self.is_in_doubt = False
+        """Whether the client has roots and has yet to say what they are."""
 
     def note(self, message: object) -> None:
         """Looks at each message from the client for what it says of MCP roots."""
         match message:
             case {"method": "initialize", "params": {"capabilities": {"roots": dict()}}}:
-                self._must_ask = True
+                self._must_ask = self.is_in_doubt = True
             case {"method": "notifications/roots/list_changed"}:
-                self._must_ask = True
+                self._must_ask = self.is_in_doubt = True
             case {"id": str(request_id), **rest} if request_id == _REQUEST_ID and "method" not in rest:
                 self._roots = _folders_in(rest.get("result"))
+                self.is_in_doubt = self._must_ask
                 self._answered.set()
+
+    def note_end_of_input(self) -> None:
+        self._can_answer = False
+        self._answered.set()
 
     def folders(self) -> list[str]:
         """The one that sets the scope comes first. Empty if the workspace cannot be told."""
@@ -41,15 +48,10 @@ class Workspace:
             return roots
         return [folder for folder in [start, *roots] if folder]
 
-    @property
-    def is_in_doubt(self) -> bool:
-        """Whether the client has yet to say what its roots are."""
-        return not self._answered.is_set()
-
     def _current_roots(self) -> list[str]:
         """They are asked for at a tool call, so that the handshake needs no answer from the client."""
         with self._lock:
-            if self._must_ask:
+            if self._must_ask and self._can_answer:
                 self._must_ask = False
                 self._answered.clear()
                 self._send({"jsonrpc": "2.0", "id": _REQUEST_ID, "method": "roots/list"})
