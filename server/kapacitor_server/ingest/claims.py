@@ -73,6 +73,7 @@ def uploaded_facts(session: Session, header: UploadHeader, facts: Facts) -> Uplo
         parent_key=main.forked_from or named_parent,
         origin=main.origin,
         created_at=main.created_at,
+        may_change_relatives=not header.agent_id,
     )
 
 

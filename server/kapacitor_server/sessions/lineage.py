@@ -40,7 +40,7 @@ class _Relative(Session, frozen=True):
 
 async def link_session(tx: Tx, uploaded: Session, before: Session | None, rewritten: bool) -> list[int]:
     """Returns the ids of the other sessions whose copied history changed, which need describing again."""
-    await tx.lock(f"lineage {tx.member_id}")
+    await store.lock_relatives(tx, uploaded.owner_id)
     family = await _relatives(tx, uploaded)
     changed = []
     for session in family:

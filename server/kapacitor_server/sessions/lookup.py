@@ -6,6 +6,7 @@ from kapacitor_server.context import Caller
 from kapacitor_server.db.pool import Tx
 from kapacitor_server.problems import Invalid, NotFound
 from kapacitor_server.sessions.model import SESSION_COLUMNS, WITH_OWNER, Session
+from kapacitor_server.sessions.store import lock_relatives
 
 MIN_PREFIX = 8
 
@@ -31,6 +32,7 @@ async def changeable_session(tx: Tx, caller: Caller, session_id: str, change: Ch
     """The session, locked until the transaction ends."""
     found = await _find(tx, session_id, prefer_own=True)
     await lock_session(tx, found.owner_id, found.agent_key)
+    await lock_relatives(tx, found.owner_id)
     session = await readable_session(tx, found.public_id)  # it may have changed while we waited for the lock
     if session.id != found.id:
         raise no_such_session()

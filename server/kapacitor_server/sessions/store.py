@@ -1,4 +1,8 @@
-"""The only writer of `sessions` and `session_texts`. Callers have checked access, and hold the session's lock."""
+"""The only writer of `sessions` and `session_texts`. Callers have checked access, and hold the session's lock.
+
+An upload also changes the rows of its session's relatives, while it holds `lock_relatives`. So locks are taken in one
+order: the session's lock, then `lock_relatives`, then rows. Work that touches one session alone may skip the second.
+"""
 
 import uuid
 from datetime import datetime
@@ -88,6 +92,7 @@ _SET_HIDDEN = f"UPDATE sessions SET hidden = :hidden WHERE {_THIS_SESSION}"
 _HIDE_ALL_OF_OWNER = f"""
     WITH changed AS (UPDATE sessions SET hidden = true WHERE tenant_id = :tenant AND owner_id = :owner_id RETURNING *)
     {_AS_SESSIONS}"""
+_WAS_WRITTEN_BY_THIS_TRANSACTION = f"SELECT xmin = pg_current_xact_id()::xid FROM sessions WHERE {_THIS_SESSION}"
 _DELETE = f"DELETE FROM sessions WHERE {_THIS_SESSION}"
 
 
@@ -123,6 +128,13 @@ class UploadedFacts(Struct, frozen=True):
     parent_key: str | None
     origin: str | None
     created_at: datetime | None
+    may_change_relatives: bool
+    """Only a session's own file does, and not a subagent's."""
+
+
+async def lock_relatives(tx: Tx, owner_id: int | None) -> None:
+    """Orders the changes to one member's sessions, any of which may turn out to be a fork of another."""
+    await tx.lock(f"lineage {owner_id}")
 
 
 async def create_session(tx: Tx, new: NewSession) -> Session:
@@ -143,6 +155,9 @@ def _canonical(session_id: str) -> str:
 
 
 async def record_upload(tx: Tx, session: Session, facts: UploadedFacts, main_stream_id: int | None) -> Session:
+    # No relative can see a row that is not committed yet. So first uploads are indexed side by side, without the lock.
+    if facts.may_change_relatives and not await tx.value(_WAS_WRITTEN_BY_THIS_TRANSACTION, session=session.id):
+        await lock_relatives(tx, session.owner_id)
     return await tx.only(
         Session,
         _RECORD_UPLOAD,
@@ -168,6 +183,7 @@ async def save_description(tx: Tx, session: Session, texts: SessionTexts, term_c
 
 async def forget_replaced_texts(tx: Tx, session: Session) -> None:
     """After a rewrite only the owner may read the old file, so no title, plan or summary made from it may stay."""
+    await lock_relatives(tx, session.owner_id)
     await tx.run(_FORGET_REPLACED_TEXTS, session=session.id)
 
 
@@ -188,6 +204,9 @@ async def set_predecessor(tx: Tx, session: Session, predecessor_id: int | None, 
 
 
 async def set_visibility(tx: Tx, session: Session, visibility: Visibility, *, chosen: bool = True) -> None:
+    if (session.visibility, session.visibility_chosen) == (visibility, True) and chosen:
+        return  # every batch of a private import asks for this, and need not wait for the lock
+    await lock_relatives(tx, session.owner_id)
     await tx.run(_SET_VISIBILITY, session=session.id, visibility=visibility, chosen=chosen)
     if visibility == "private":
         await shares.delete_all_of_session(tx, session)
@@ -198,6 +217,7 @@ async def set_hidden(tx: Tx, session: Session, hidden: bool) -> None:
 
 
 async def hide_all_of_owner(tx: Tx, owner_id: int) -> list[Session]:
+    await lock_relatives(tx, owner_id)
     return await tx.all(Session, _HIDE_ALL_OF_OWNER, owner_id=owner_id)
 
 
