@@ -37,32 +37,38 @@ class _Relative(Session, frozen=True):
     def shares_first_message_with(self, other: Session) -> bool:
         return bool(self.origin) and self.origin == other.origin
 
+    def may_follow(self, other: "_Relative") -> bool:
+        """One that names no parent may have been forked from any older session with its first message."""
+        if self.predecessor_id == other.id:
+            return True
+        return not self.parent_key and self.shares_first_message_with(other) and other.birth_order < self.birth_order
+
 
 async def link_session(tx: Tx, uploaded: Session, before: Session | None, rewritten: bool) -> list[int]:
     """Returns the ids of the other sessions whose copied history changed, which need describing again."""
     await store.lock_relatives(tx, uploaded.owner_id)
     family = await _relatives(tx, uploaded)
+    has_new_links = before is None or _links(before) != _links(uploaded)
     changed = []
     for session in family:
         if session.id == uploaded.id:
             parent = _predecessor(session, family)
-            if before is None or _links(before) != _links(uploaded):
+            if has_new_links:
                 await _narrow_to_parent(tx, session, parent, family)
             await _link(tx, session, parent, rewritten)
-        elif await _relink_relative(tx, session, uploaded, family, rewritten):
+        elif await _relink_relative(tx, session, uploaded, rewritten):
             changed.append(session.id)
+    has_new_successor = any(session.id in changed and session.predecessor_id != uploaded.id for session in family)
+    if len(family) > 1 and (has_new_links or has_new_successor or rewritten):
+        await _narrow_successors(tx, uploaded)
     return changed
 
 
-async def _relink_relative(
-    tx: Tx, relative: _Relative, uploaded: Session, family: list[_Relative], rewritten: bool
-) -> bool:
+async def _relink_relative(tx: Tx, relative: _Relative, uploaded: Session, rewritten: bool) -> bool:
     """The upload may be this session's parent, arriving late, or may have stopped being it."""
     parent = _predecessor(relative, await _relatives(tx, relative))
     has_new_parent = _id_of(parent) != relative.predecessor_id
     follows_the_upload = _id_of(parent) == uploaded.id
-    if has_new_parent and follows_the_upload:
-        await _narrow_to_parent(tx, relative, parent, family)
     if has_new_parent or follows_the_upload:
         return await _link(tx, relative, parent, rewritten)
     return False
@@ -115,6 +121,24 @@ async def _narrow_to_parent(tx: Tx, session: _Relative, parent: _Relative | None
     parents_allow_it = all(lets_successor_keep_default(other.visibility, other.hidden) for other in possible_parents)
     if not parents_allow_it or await _absent_parent_was_restricted(tx, session):
         await store.set_visibility(tx, session, "private", chosen=False)
+
+
+async def _narrow_successors(tx: Tx, first: Session) -> None:
+    """Makes a restricted session's forks private, and theirs in turn. A visibility that the owner chose stays."""
+    pending, seen = [first], {first.id}
+    while pending:
+        reached = pending.pop()
+        relatives = await _relatives(tx, reached)
+        parent = next(session for session in relatives if session.id == reached.id)  # as it is now
+        if lets_successor_keep_default(parent.visibility, parent.hidden):
+            continue
+        for successor in relatives:
+            if successor.id in seen or not successor.may_follow(parent):
+                continue
+            if not successor.visibility_chosen and successor.visibility != "private":
+                await store.set_visibility(tx, successor, "private", chosen=False)
+            seen.add(successor.id)
+            pending.append(successor)
 
 
 async def _absent_parent_was_restricted(tx: Tx, session: Session) -> bool:
