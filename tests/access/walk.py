@@ -100,6 +100,8 @@ ROUTES = {
     "GET /api/sessions/turns": Call("list", {"q": "pangolin"}),
     "GET /api/sessions/when": Call("list", {"q": "pangolin"}),
     "GET /api/sessions/{session_id}/origin": Call("stream"),
+    "GET /api/sessions/{session_id}/copies": Call("stream"),
+    "POST /api/me/session-visibilities": Call("member", body={"session_ids": ["{session_id}"]}),
     "GET /api/history": Call("list", {"path": "pangolin.py"}),
     "GET /api/context": Call("read", {"session_id": "{session_id}"}),
     "POST /api/brief": Call("list"),

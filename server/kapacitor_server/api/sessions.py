@@ -16,6 +16,7 @@ from kapacitor_server.search.arguments import SearchArguments
 from kapacitor_server.search.searches import SearchResult, TurnArguments, search_sessions, search_turns
 from kapacitor_server.search.timeline import Timeline, search_timeline
 from kapacitor_server.sessions import recaps, summary
+from kapacitor_server.sessions.copies import Copies, session_copies
 from kapacitor_server.sessions.details import Origin, session_origin
 from kapacitor_server.sessions.generations import Generation, list_generations
 from kapacitor_server.sessions.summary import SessionArguments, Summary
@@ -74,6 +75,11 @@ async def origin(ctx: Ctx, session_id: FromPath[str]) -> Origin:
     return await session_origin(ctx, session_id)
 
 
+@get("/sessions/{session_id:str}/copies", operation_class=described())
+async def copies(ctx: Ctx, session_id: FromPath[str]) -> Copies:
+    return await session_copies(ctx, session_id)
+
+
 @get("/sessions/{session_id:str}/summary", operation_class=described())
 async def session_summary(ctx: Ctx, request: HttpRequest, session_id: FromPath[str]) -> Summary:
     return await summary.get_session_summary(ctx, from_query(SessionArguments, request, session_id=session_id))
@@ -125,6 +131,7 @@ ROUTES = [
     turns,
     when,
     origin,
+    copies,
     search,
     session_summary,
     write_summary,

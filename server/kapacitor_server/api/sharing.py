@@ -2,14 +2,15 @@
 
 from typing import Literal
 
-from litestar import delete, get, put
+from litestar import delete, get, post, put
 from litestar.params import FromPath
 from pydantic import Field
 
-from kapacitor_server.arguments import Arguments
+from kapacitor_server.arguments import Arguments, Name
 from kapacitor_server.gateway.callers import Ctx, HttpRequest
 from kapacitor_server.gateway.openapi import described, from_body
 from kapacitor_server.sharing import erasing, visibility
+from kapacitor_server.sharing.own_visibilities import OwnVisibilities, own_visibilities
 from kapacitor_server.sharing.visibility import Sharing
 
 _SESSION = "/sessions/{session_id:str}"
@@ -21,6 +22,15 @@ class NewVisibility(Arguments):
 
 class NewHidden(Arguments):
     hidden: bool
+
+
+class SessionIds(Arguments):
+    session_ids: list[Name] = Field(max_length=1000)
+
+
+@post("/me/session-visibilities", status_code=200, operation_class=described(body=SessionIds))
+async def visibilities(ctx: Ctx, request: HttpRequest) -> OwnVisibilities:
+    return await own_visibilities(ctx, (await from_body(SessionIds, request)).session_ids)
 
 
 @get(f"{_SESSION}/shares", operation_class=described())
@@ -65,6 +75,7 @@ async def delete_session(ctx: Ctx, session_id: FromPath[str]) -> None:
 
 
 ROUTES = [
+    visibilities,
     shares,
     set_visibility,
     set_hidden,

@@ -7,7 +7,8 @@ from msgspec import Struct
 from kapacitor_server.access.sessions import is_owner, may_change
 from kapacitor_server.context import Context
 from kapacitor_server.sessions.chains import ChainedSession, chained_sessions
-from kapacitor_server.sessions.lookup import readable_session
+from kapacitor_server.sessions.copies import Copies, copies_of
+from kapacitor_server.sessions.lookup import Address, namesake_of, readable_session
 from kapacitor_server.sessions.streams import live_streams
 from kapacitor_server.sessions.summary import Summary, summary_of
 from kapacitor_server.sessions.texts import texts_of
@@ -28,6 +29,11 @@ class TouchedFile(Struct):
     last_event: int | None
 
 
+class Namesake(Struct):
+    session_id: str
+    owner_name: str
+
+
 class Details(Struct):
     session_id: str
     title: str
@@ -41,6 +47,9 @@ class Details(Struct):
     visibility: str
     summary: Summary
     chain: list[ChainedSession]
+    copies: Copies
+    namesake: Namesake | None
+    """A teammate's session with the same id, whose links lead the caller here."""
     files: list[TouchedFile]
     tokens: dict[str, int]
     can_manage: bool
@@ -51,8 +60,9 @@ async def session_details(ctx: Context, session_id: str) -> Details:
     async with ctx.read() as tx:
         session = await readable_session(tx, session_id)
         streams = await live_streams(tx, session)
+        other = await namesake_of(tx, session)
         return Details(
-            session_id=session.public_id,
+            session_id=Address.parse(session_id).in_full(session.public_id),
             title=session.title,
             owner=session.owner,
             owner_name=session.owner_name,
@@ -64,6 +74,8 @@ async def session_details(ctx: Context, session_id: str) -> Details:
             visibility=session.shown_visibility,
             summary=await summary_of(tx, session),
             chain=await chained_sessions(tx, session),
+            copies=await copies_of(tx, session),
+            namesake=Namesake(f"{other.owner}:{other.public_id}", other.owner_name) if other else None,
             files=await tx.all(TouchedFile, _TOUCHED_FILES, session=session.id),
             tokens={
                 "input": sum(stream.input_tokens for stream in streams),
@@ -83,6 +95,7 @@ class Origin(Struct):
     provider: str
     cwd: str | None
     is_yours: bool
+    owner: str
 
 
 async def session_origin(ctx: Context, session_id: str) -> Origin:
@@ -91,7 +104,7 @@ async def session_origin(ctx: Context, session_id: str) -> Origin:
         texts = await texts_of(tx, session.id)
     is_yours = is_owner(session, ctx.caller.member_id)
     agent_session_id = texts.agent_session_id if is_yours else session.public_id
-    return Origin(session.public_id, agent_session_id, session.provider, texts.cwd, is_yours)
+    return Origin(session.public_id, agent_session_id, session.provider, texts.cwd, is_yours, session.owner)
 
 
 class Progress(Struct):

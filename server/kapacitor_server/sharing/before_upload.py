@@ -3,19 +3,25 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from kapacitor.contract.uploads import id_key, is_id
+from kapacitor.contract.uploads import is_id
 from kapacitor_server.context import Context
 from kapacitor_server.db.pool import Tx
 from kapacitor_server.problems import NotFound
-from kapacitor_server.sessions.lookup import lock_session
+from kapacitor_server.sessions.lookup import Address, lock_session
 from kapacitor_server.sessions.upload_rules import Rule, delete_own_rule, store_rule
+
+
+def _own_key(ctx: Context, session_id: str) -> str | None:
+    """None if the id cannot be that of a session of the caller's."""
+    owner, key = Address.parse(session_id)
+    return key if is_id(key) and owner in ("", ctx.caller.username) else None
 
 
 @asynccontextmanager
 async def or_when_uploaded(ctx: Context, session_id: str, rule: Rule | None) -> AsyncIterator[Tx]:
     """A transaction that changes a session. If there is none, the answer is the usual 404, but the rule is kept."""
-    key = id_key(session_id)
-    if rule is None or not is_id(key):
+    key = _own_key(ctx, session_id)
+    if rule is None or key is None:
         async with ctx.write() as tx:
             yield tx
         return
@@ -32,7 +38,6 @@ async def or_when_uploaded(ctx: Context, session_id: str, rule: Rule | None) -> 
 
 
 async def forget_rule(ctx: Context, session_id: str, rule: Rule) -> None:
-    key = id_key(session_id)
-    if is_id(key):
+    if key := _own_key(ctx, session_id):
         async with ctx.write() as tx:
             await delete_own_rule(tx, key, rule)

@@ -12,6 +12,7 @@ from kapacitor_server.identity.groups import group_named, list_groups
 from kapacitor_server.identity.members import list_members, member_named
 from kapacitor_server.problems import Conflict, Invalid
 from kapacitor_server.sessions import shares, store
+from kapacitor_server.sessions.copies import Copies, copies_of
 from kapacitor_server.sessions.lookup import changeable_session, readable_session, reloaded
 from kapacitor_server.sessions.model import Session, Visibility
 from kapacitor_server.sharing.before_upload import forget_rule, or_when_uploaded
@@ -26,14 +27,16 @@ class Sharing(Struct):
     users: list[str]
     groups: list[str]
     used_recall: bool
+    copies: Copies
 
 
 async def _sharing_now(tx: Tx, session: Session) -> Sharing:
     """An admin who hides a teammate's session is not told whom it was shared with."""
     session = await reloaded(tx, session)
     names = await shares.recipients_of(tx, session) if is_owner(session, tx.member_id) else shares.RecipientNames()
+    copies = await copies_of(tx, session)
     return Sharing(
-        session.public_id, session.visibility, session.hidden, names.users, names.groups, session.used_recall
+        session.public_id, session.visibility, session.hidden, names.users, names.groups, session.used_recall, copies
     )
 
 

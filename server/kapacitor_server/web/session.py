@@ -18,6 +18,7 @@ from kapacitor_server.ingest.describing import NewTitle, rename_session
 from kapacitor_server.problems import NotFound, Problem, Unauthenticated
 from kapacitor_server.sessions.details import session_details, session_progress
 from kapacitor_server.sessions.export import as_markdown
+from kapacitor_server.sessions.lookup import Address
 from kapacitor_server.sessions.transcript import TranscriptArguments, get_session_transcript
 from kapacitor_server.web.browser import browser_context, from_form
 from kapacitor_server.web.pages import HEADERS, page, redirect
@@ -48,7 +49,9 @@ async def _events(ctx: Context, request: HttpRequest, session_id: str) -> dict[s
     arguments = TranscriptArguments.parse(
         {"session_id": session_id, "agent_id": at.agent_id, "include_thinking": True, **window}
     )
-    return {"transcript": await get_session_transcript(ctx, arguments, _TOOL_CHARS), "at": at}
+    transcript = await get_session_transcript(ctx, arguments, _TOOL_CHARS)
+    linked_id = Address.parse(session_id).in_full(transcript.session_id)
+    return {"transcript": msgspec.structs.replace(transcript, session_id=linked_id), "at": at}
 
 
 @get("/sessions/{session_id:str}")
@@ -67,6 +70,7 @@ async def more_events(ctx: Ctx, request: HttpRequest, session_id: FromPath[str])
 @get("/sessions/{session_id:str}/live")
 async def live(ctx: Ctx, request: HttpRequest, session_id: FromPath[str]) -> ServerSentEvent:
     public_id = (await session_progress(ctx, session_id)).session_id
+    full_id = Address.parse(session_id).in_full(public_id)
 
     async def messages() -> AsyncIterator[ServerSentEventMessage]:
         """Only counts: the page fetches the events themselves, past the usual checks."""
@@ -75,7 +79,7 @@ async def live(ctx: Ctx, request: HttpRequest, session_id: FromPath[str]) -> Ser
             while not updates.closed:
                 woken.clear()
                 try:
-                    progress = await session_progress(await browser_context(request), public_id)
+                    progress = await session_progress(await browser_context(request), full_id)
                 except (NotFound, Unauthenticated):
                     yield ServerSentEventMessage(event="revoked", data="{}")
                     return
