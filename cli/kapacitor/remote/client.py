@@ -7,10 +7,13 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote, urlencode
 
-from kapacitor.errors import NotLoggedIn, Refused, Unreachable
+from kapacitor.errors import CliError, NotLoggedIn, Refused, Unreachable
 from kapacitor.local import config
-from kapacitor.remote import credentials
+from kapacitor.remote import answers, credentials
 from kapacitor.remote.transport import Reply, exchange
+
+NOT_OURS = "not_ours"
+"""The code of a refusal that another program gave, such as a proxy."""
 
 _FIRST_PAUSE_SECONDS = 0.2
 _LONGEST_PAUSE_SECONDS = 5
@@ -36,6 +39,7 @@ class Client:
         self.timeout = timeout
         self.patience = patience
         self._token = token
+        self._has_recognised_server = False
 
     def get(self, path: str, /, **query: Any) -> Any:
         given = {
@@ -61,7 +65,7 @@ class Client:
             else:
                 pause = reply.retry_after or pause
                 if time.monotonic() + pause > started + self._seconds_to_retry(reply.status):
-                    return self._body_of(reply)
+                    return self._body_of(method, path, reply)
             time.sleep(pause)
             pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)
 
@@ -91,18 +95,35 @@ class Client:
         authorised = {**self.headers, **headers, "Authorization": f"Bearer {token}"}
         return exchange(method, self.server_url + path, authorised, body, self.timeout)
 
-    def _body_of(self, reply: Reply) -> Any:
-        if reply.status == 204 or (reply.status < 300 and reply.body is not None):
-            return reply.body
+    def _body_of(self, method: str, path: str, reply: Reply) -> Any:
+        if not answers.fits(method, path, reply):
+            raise self._error_for(reply)
+        if answers.could_be_anyones(path, reply) and not self._has_recognised_server:
+            self._recognise_server()
+        self._has_recognised_server = True
+        return reply.body
+
+    def _recognise_server(self) -> None:
+        reply = self._attempt("GET", "/api/me", None, {})
+        has_just_logged_out = reply.status == 401 and answers.is_our_error(reply)
+        if not has_just_logged_out and not answers.fits("GET", "/api/me", reply):
+            raise self._error_for(reply)
+
+    def _error_for(self, reply: Reply) -> CliError:
         if reply.status == 401:
-            raise NotLoggedIn
-        error = reply.body if isinstance(reply.body, dict) else {}
-        message = error.get("message") or (
+            return NotLoggedIn()
+        may_pass = reply.status < 300 or reply.status >= 500 or reply.status == 429
+        if reply.status >= 400 and answers.is_our_error(reply):
+            message = reply.body["message"]
+            return Unreachable(message) if may_pass else Refused(reply.status, reply.body["error"], message)
+        if reply.status == 413:
+            return Refused(413, NOT_OURS, f"A proxy before {self.server_url} refused the request as too large (413).")
+        message = (
             f"{self.server_url} answered {reply.status}, and not as a Kapacitor server does. "
-            "Check the address that 'kapacitor config' shows."
+            "Check the address that 'kapacitor config' shows, and any gateway or proxy on the way."
         )
-        if reply.status >= 500 or reply.status == 429:
-            raise Unreachable(message)
-        # Another program's status is dropped, so that its 404 is not taken for our "nothing found".
-        status = reply.status if "message" in error else 0
-        raise Refused(status, str(error.get("error")), message)
+        if may_pass:
+            return Unreachable(message)
+        refusal = Refused(reply.status, NOT_OURS, message)
+        refusal.exit_code = CliError.exit_code  # another program's 404 is not our "nothing found"
+        return refusal

@@ -31,7 +31,7 @@ def export_to(client: Client, folder: Path) -> Exported:
         try:
             lines = _write_lines(folder / "sessions" / f"{session_id}.jsonl", _records(client, session))
         except Refused as refusal:
-            if refusal.status == 404:  # it was deleted meanwhile
+            if refusal.code == "not_found":  # it was deleted meanwhile
                 continue
             raise
         exported.sessions += 1
