@@ -25,6 +25,9 @@ class Destination(NamedTuple):
     It is a token's fingerprint if the server has not yet said whose that token is, and None before any login.
     """
 
+    def __str__(self) -> str:
+        return f"{self.server_url} as {self.account}" if self.account else self.server_url
+
 
 class _ProfileClient(Client):
     """Uses one profile's login, whichever profile is active."""
@@ -63,6 +66,38 @@ def current_destination() -> Destination:
     return Destination(url, known_accounts.get(url))
 
 
+def is_current(destination: Destination) -> bool:
+    return destination == current_destination()
+
+
+def destination_of_client(client: Client) -> Destination:
+    """Asks the server whose the current login is."""
+    me = client.get("/api/me")
+    if token := credentials.token_in_environment():
+        remember_account(_fingerprint(token), me)
+    return Destination(client.server_url, _account(me))
+
+
+def with_account_named(destination: Destination) -> Destination:
+    """Replaces a fingerprint by its account, if we have learnt that since."""
+    account = read_state(_ACCOUNTS).get(destination.account or "", destination.account)
+    return destination._replace(account=account)
+
+
+def profile_destinations() -> list[Destination]:
+    """Each profile's login. For a profile that has logged out, the last login to its server."""
+    logins = credentials.stored_logins()
+    known_accounts = read_state(_ACCOUNTS)
+    destinations = [
+        Destination(login["server_url"], _account(login) if "username" in login and "tenant" in login else None)
+        for login in logins.values()
+    ]
+    for profile, url in config.profiles().items():
+        if profile not in logins and url in known_accounts:
+            destinations.append(Destination(url, known_accounts[url]))
+    return destinations
+
+
 def _clients(url: str) -> Iterator[tuple[str, Client]]:
     """Every login that this machine has to that server, the current one first, each with its key in `accounts.json`."""
     token = credentials.token_in_environment()
@@ -74,20 +109,25 @@ def _clients(url: str) -> Iterator[tuple[str, Client]]:
             yield url, _ProfileClient(url, profile)
 
 
-def client_for(destination: Destination) -> Client:
+def confirmed_login(destination: Destination, timeout: float | None = None) -> tuple[Destination, Client] | None:
     """A client with one of this machine's logins, which the server has confirmed to be that member's."""
-    # A fingerprint is replaced by its account, if we have learnt that since.
-    wanted = read_state(_ACCOUNTS).get(destination.account or "", destination.account)
+    wanted = with_account_named(destination).account
     for key, client in _clients(destination.server_url):
+        client.timeout = timeout or client.timeout
         try:
             me = client.get("/api/me")
         except NotLoggedIn:
             continue
         remember_account(key, me)
         if wanted in (None, key, _account(me)):
-            return client
-    as_whom = f" as {wanted}" if wanted else ""
+            return Destination(destination.server_url, _account(me)), client
+    return None
+
+
+def client_for(destination: Destination) -> Client:
+    if login := confirmed_login(destination):
+        return login[1]
     raise NotLoggedIn(
-        f"Not logged in to {destination.server_url}{as_whom}. Run 'kapacitor login', "
+        f"Not logged in to {with_account_named(destination)}. Run 'kapacitor login', "
         "or 'kapacitor sync --adopt' to send these to your current login."
     )

@@ -3,15 +3,35 @@
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
+from kapacitor.capture.destinations import destination_of_client
 from kapacitor.capture.gate import upload_if_allowed
 from kapacitor.capture.selection import Candidate
+from kapacitor.capture.session_state import editing_session_state
 from kapacitor.capture.uploader import Outcome
+from kapacitor.contract.uploads import id_key
 from kapacitor.errors import CliError, NotLoggedIn, Unreachable
 from kapacitor.remote.client import Client
 
 _AT_ONCE = 4
 _PATIENCE_SECONDS = 20
 _OUTAGES_BEFORE_GIVING_UP = 4
+_IDS_IN_A_REQUEST = 1000
+
+
+def stored_visibilities(client: Client, candidates: list[Candidate]) -> dict[str, str] | None:
+    """What the server has decided for these sessions already, by dashless id.
+
+    None if it does not say: it is down or too old, or the token can only upload.
+    """
+    keys = [id_key(candidate.session.id) for candidate in candidates]
+    visibilities: dict[str, str] = {}
+    for start in range(0, len(keys), _IDS_IN_A_REQUEST):
+        asked = {"session_ids": keys[start : start + _IDS_IN_A_REQUEST]}
+        try:
+            visibilities |= client.request("POST", "/api/me/session-visibilities", asked)["visibilities"]
+        except CliError:
+            return None
+    return visibilities
 
 
 def upload_each(
@@ -19,6 +39,7 @@ def upload_each(
 ) -> list[Outcome | CliError]:
     """One result for each candidate, in order. `advance` is given byte counts that add up to their sizes."""
     client.patience = _PATIENCE_SECONDS
+    destination = destination_of_client(client)
     outages: list[CliError] = []
 
     def upload(candidate: Candidate) -> Outcome | CliError:
@@ -33,8 +54,15 @@ def upload_each(
             advance(step)
             unreported -= step
 
+        def connect() -> Client:
+            # This is noted first, because an upload that is cut short leaves part of the session there.
+            with editing_session_state(candidate.session.id) as state:
+                if destination not in state.imported_to:
+                    state.imported_to.append(destination)
+            return client
+
         try:
-            return upload_if_allowed(candidate, lambda: client, visibility=visibility, reread=reread, on_read=on_read)
+            return upload_if_allowed(candidate, connect, visibility=visibility, reread=reread, on_read=on_read)
         except CliError as error:
             if isinstance(error, Unreachable | NotLoggedIn):
                 outages.append(error)

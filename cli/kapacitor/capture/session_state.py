@@ -22,6 +22,7 @@ class SessionState:
     checkout: Checkout | None = None
     """The first checkout in which a hook ran, as the latest hook there saw it."""
     disabled: bool = False
+    imported_to: list[Destination] = field(default_factory=list)
 
     def note_visit(self, folder: str, checkout: Checkout) -> None:
         if folder and folder not in self.folders:
@@ -42,6 +43,7 @@ class SessionState:
             repos=list(stored.get("repos", [])),
             checkout=checkout if root else None,
             disabled=bool(stored.get("disabled")),
+            imported_to=[Destination(*entry) for entry in stored.get("imported_to", [])],
         )
 
     def to_json(self) -> dict[str, Any]:

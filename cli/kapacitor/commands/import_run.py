@@ -6,14 +6,21 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from kapacitor.capture.importing import upload_each
+from kapacitor.capture.importing import stored_visibilities, upload_each
 from kapacitor.capture.selection import ImportChoice
 from kapacitor.capture.uploader import Outcome
 from kapacitor.commands.output import counted, say, warn
+from kapacitor.contract.uploads import id_key
 from kapacitor.errors import CliError
 from kapacitor.local.launcher import command_to_paste
 from kapacitor.remote.client import Client
 
+AUDIENCES = {
+    "private": "only you (private)",
+    "hidden": "only you (hidden)",
+    "shared": "you and those you named (shared)",
+    "org": "everyone in your tenant (org)",
+}
 _IDS_SHOWN = 3
 _SET_ASIDE = {
     "unknown": "of a type that the server does not know, kept aside",
@@ -42,7 +49,22 @@ def upload_all(client: Client, selection: ImportChoice, visibility: str | None, 
     total_bytes = sum(candidate.session.size for candidate in selection.chosen)
     with _progress(total_bytes) as advance:
         results = upload_each(client, selection.chosen, visibility, reread, advance)
-    _report(selection, results, time.monotonic() - started)
+    seconds = time.monotonic() - started
+    _update_visibilities(client, selection, results)
+    _report(selection, results, seconds)
+
+
+def _update_visibilities(client: Client, selection: ImportChoice, results: list[Outcome | CliError]) -> None:
+    """A receipt can be out of date by now, as a parent that arrives later narrows its forks."""
+    stored = [
+        (candidate, result)
+        for candidate, result in zip(selection.chosen, results, strict=True)
+        if isinstance(result, Outcome) and result.session_id
+    ]
+    client.patience = 0  # the receipts will do if the server has gone
+    latest = stored_visibilities(client, [candidate for candidate, _ in stored]) or {}
+    for candidate, outcome in stored:
+        outcome.visibility = latest.get(id_key(candidate.session.id), outcome.visibility)
 
 
 def report_skipped(skipped: Counter[str]) -> None:
@@ -94,6 +116,8 @@ def _report_stored(stored: list[Outcome], seconds: float) -> None:
         f"Imported {counted(len(stored), 'session')} in {seconds:.1f} s ({states}): "
         f"{counted(events, 'new event')}, {counted(subagents, 'new subagent stream')}."
     )
+    for visibility, count in Counter(str(outcome.visibility) for outcome in stored).most_common():
+        say(f"  {counted(count, 'session')} visible to {AUDIENCES.get(visibility, visibility)}")
 
 
 def _first_few(ids: list[str]) -> str:

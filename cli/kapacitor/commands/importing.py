@@ -9,12 +9,14 @@ from typing import Any, TypeVar
 import click
 
 from kapacitor.agents.registry import RECORDED
+from kapacitor.capture.importing import stored_visibilities
 from kapacitor.capture.selection import Candidate, ImportFilter, candidate_for, in_organisations, select
 from kapacitor.commands.common import named_repo
-from kapacitor.commands.import_run import report_skipped, upload_all
+from kapacitor.commands.import_run import AUDIENCES, report_skipped, upload_all
 from kapacitor.commands.output import counted, say
 from kapacitor.contract.repos import DEFAULT_HOST, Repo
 from kapacitor.contract.times import TIME_HELP, parse_time
+from kapacitor.contract.uploads import id_key
 from kapacitor.errors import CliError, NothingFound
 from kapacitor.remote.client import Client
 
@@ -167,20 +169,38 @@ def _audience(candidate: Candidate, me: dict[str, Any], visibility: str | None) 
     return f"everyone in {me.get('tenant', 'your tenant')} (org)" if is_shared else "only you (private)"
 
 
+def _fate(candidate: Candidate, me: dict[str, Any], visibility: str | None, stored: dict[str, str] | None) -> str:
+    """Who will see a session after the import. `stored` is None if the server did not say what it has."""
+    state = (stored or {}).get(id_key(candidate.session.id))
+    if state == "deleted":
+        return "deleted from the server, so not to be uploaded"
+    if visibility == "private":
+        return f"visible to {AUDIENCES['private']}"
+    if state:
+        return f"staying visible to {AUDIENCES.get(state, state)}"
+    if stored is None:
+        return f"visible to {_audience(candidate, me, visibility)} if new; one that is stored keeps its visibility"
+    return f"visible to {_audience(candidate, me, visibility)}"
+
+
 def _preview(
     chosen: list[Candidate], client: Client, me: dict[str, Any], visibility: str | None, list_each: bool
 ) -> None:
     megabytes = sum(candidate.session.size for candidate in chosen) / 1e6
     account = f" as {me['username']}" if me else ""
     say(f"{counted(len(chosen), 'session')} ({megabytes:,.1f} MB) to upload to {client.server_url}{account}:")
+    stored = stored_visibilities(client, chosen) if me else None
     groups: dict[tuple[str, str], list[Candidate]] = {}
     for candidate in chosen:
-        groups.setdefault((candidate.repo_label, _audience(candidate, me, visibility)), []).append(candidate)
-    for (repo, audience), members in sorted(groups.items()):
-        say(f"  {repo}: {counted(len(members), 'session')}, visible to {audience}")
+        groups.setdefault((candidate.repo_label, _fate(candidate, me, visibility, stored)), []).append(candidate)
+    for (repo, fate), members in sorted(groups.items()):
+        say(f"  {repo}: {counted(len(members), 'session')}, {fate}")
         if list_each:
             for session in (member.session for member in members):
                 say(f"    {session.id}  {session.provider}  {session.cwd or ''}")
+    new = [candidate for candidate in chosen if id_key(candidate.session.id) not in (stored or {})]
+    if me and not visibility and any(_is_shared_by_default(candidate, me) for candidate in new):
+        say("A fork or continuation of a session that is not open to the team starts private.")
     if gone := sum(candidate.checkout_is_gone for candidate in chosen):
         fix = "To file them under a repo, add --assign-repo owner/name."
         say(f"The checkout of {counted(gone, 'session')} is gone. {fix}")
@@ -188,6 +208,6 @@ def _preview(
 
 def _confirmed() -> bool:
     try:
-        return click.confirm("Upload them? The server redacts secrets before it stores anything")
+        return click.confirm("Upload them? Secrets are redacted before they leave this machine")
     except click.Abort:
         raise CliError("Nothing was uploaded. To import without being asked, add --yes.") from None
