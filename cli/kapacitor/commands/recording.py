@@ -4,10 +4,10 @@ import click
 
 from kapacitor.agents.registry import HEADLESS
 from kapacitor.capture import disabling, sending
-from kapacitor.capture.session_ids import full_id
 from kapacitor.capture.summariser import summarise
 from kapacitor.capture.watching import scan_for_missed
 from kapacitor.commands.common import optional_session, session_or_current
+from kapacitor.commands.copies import report_misses, say_forks_keep_text
 from kapacitor.commands.output import counted, recall_notice, say
 from kapacitor.errors import CliError
 from kapacitor.remote.client import Client
@@ -34,11 +34,21 @@ def sync(adopt: bool) -> None:
 @optional_session
 def disable(session_id: str | None) -> None:
     """Stop recording a session and erase it for good; by default the calling agent's."""
-    session_id = full_id(session_or_current(session_id))
-    if reason := disabling.disable(session_id):
-        say(f"Recording has stopped. The erasure is queued, and a later hook or 'kapacitor sync' sends it: {reason}")
+    found = disabling.stop_recording(session_or_current(session_id))
+    disabled = disabling.erase_everywhere(found)
+    forks_remain = any(forks for _, forks in disabled.erased)
+    if disabled.queued or disabled.missed or forks_remain:
+        say("Recording has stopped.")
     else:
         say("Recording has stopped, and nothing of the session is on the server.")
+    for place, forks in disabled.erased:
+        say(f"Erased from {place.destination}.")
+        say_forks_keep_text(forks)
+    for miss in disabled.queued:
+        say(
+            f"The erasure from {miss.destination} is queued, and a later hook or 'kapacitor sync' sends it: {miss.error}"
+        )
+    report_misses(found, disabled.missed, "erased")
 
 
 @click.command()
