@@ -94,7 +94,7 @@ def test_an_admin_erases_a_teammates_session_only_by_asking_for_that(ada, admin)
     assert "ada's session" in admin.cli("disable", session, expect=2).stderr
     assert "Erase ada's session" in admin.cli("delete", session, stdin="n\n", expect=2).stdout
     admin.cli("hide", CLAUDE_CODE_SESSION_ID=session)
-    admin.cli("disable", CLAUDE_CODE_SESSION_ID=session)
+    assert "left as it is" in admin.cli("disable", CLAUDE_CODE_SESSION_ID=session).stdout
     assert sees(admin, session)
     assert admin.cli("delete", f"ada:{session}", "--yes").stdout == "Erased ada's session.\n"
     assert not sees(ada, session)

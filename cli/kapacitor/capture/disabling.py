@@ -21,6 +21,12 @@ class Erasure:
     """Neither erased nor queued."""
 
 
+def disable(session_id: str) -> str | None:
+    """Stops recording and erases what is stored. Returns why an erasure has not happened, if one has not."""
+    erasure = erase_everywhere(stop_recording(session_id))
+    return next((str(miss.error) for miss in erasure.queued + erasure.missed), None)
+
+
 def stop_recording(typed: str) -> Whereabouts:
     if not is_id(typed):
         raise CliError("That is not a session id.")

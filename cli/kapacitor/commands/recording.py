@@ -37,13 +37,15 @@ def disable(session_id: str | None) -> None:
     found = disabling.stop_recording(session_or_current(session_id))
     disabled = disabling.erase_everywhere(found)
     forks_remain = any(forks for _, forks in disabled.erased)
-    if disabled.queued or disabled.missed or forks_remain:
+    if disabled.queued or disabled.missed or forks_remain or found.teammates:
         say("Recording has stopped.")
     else:
         say("Recording has stopped, and nothing of the session is on the server.")
     for place, forks in disabled.erased:
         say(f"Erased from {place.destination}.")
         say_forks_keep_text(forks)
+    if found.teammates:
+        say(f"The server has {found.teammates.owner}'s session under that id, and it is left as it is.")
     for miss in disabled.queued:
         say(
             f"The erasure from {miss.destination} is queued, and a later hook or 'kapacitor sync' sends it: {miss.error}"

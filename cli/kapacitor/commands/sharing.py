@@ -144,7 +144,8 @@ def _place_to_widen(found: Whereabouts) -> Place | None:
     if places and is_current(places[0].destination):
         return places[0]
     if len(places) > 1 or (places and found.missed):
-        where = " and ".join(str(place.destination) for place in [*places, *found.missed])
+        destinations = [place.destination for place in places] + [miss.destination for miss in found.missed]
+        where = " and ".join(map(str, destinations))
         raise CliError(f"That session may be on {where}. Choose one with: kapacitor --profile NAME share …")
     return places[0] if places else None
 
