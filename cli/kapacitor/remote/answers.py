@@ -43,6 +43,7 @@ _WITH_BODY: dict[str, _Check] = {
     "POST /api/me/signin-link": _object(url=str),
     "POST /api/me/session-visibilities": _object(visibilities=dict),
     "GET /api/status": _object(own_sessions=int, visible_sessions=int, set_aside=list),
+    "GET /api/redaction": _object(patterns=list),
     "GET /api/uploads/[^/]+": _object(deleted=bool, files=dict),
     "POST /api/uploads/[^/]+": _object(session_id=str, visibility=str, cursor=dict, new_events=int, set_aside=dict),
     "GET /api/sessions/(search|turns)": _object(hits=list, coverage=dict),
