@@ -26,6 +26,8 @@ class SessionState:
     """Whether one of its hooks ran with KAPACITOR_NO_RECORD set."""
     cleared_folders: list[str] = field(default_factory=list)
     """Folders of unknown repo, which the person has said are not excluded."""
+    imported_to: list[Destination] = field(default_factory=list)
+    """Every other place that it has been sent to."""
 
     def note_visit(self, folder: str, checkout: Checkout) -> None:
         if folder and folder not in self.folders:
@@ -48,6 +50,7 @@ class SessionState:
             disabled=bool(stored.get("disabled")),
             unrecorded=bool(stored.get("unrecorded")),
             cleared_folders=list(stored.get("cleared_folders", [])),
+            imported_to=[Destination(*entry) for entry in stored.get("imported_to", [])],
         )
 
     def to_json(self) -> dict[str, Any]:
