@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kapacitor_server.text.phrases import phrase_words, spelled_words
+from kapacitor_server.text.scripts import ENGLISH, is_clustered, is_unspaced, stemmer_for
 from kapacitor_server.text.tokens import chunks, query_terms, term_of, words_of_chunk
-from kapacitor_server.text.variants import inflections_of, stems_shorter_than
+from kapacitor_server.text.variants import inflections_of, stems_shorter_than, unstemmed_form
 
 MAX_TERMS = 48
 MAX_CONDITIONS = 12
@@ -41,7 +42,7 @@ class Phrase:
     @classmethod
     def of(cls, text: str) -> "Phrase":
         telling_words = [word for word in spelled_words(text) if len(word) > 1 or not word.isascii()]
-        forms_by_word = [tuple(query_terms(word)) for word in telling_words]
+        forms_by_word = [(*query_terms(word), *_forms_before_reindex(word, word)) for word in telling_words]
         distinct_forms = [forms for forms in dict.fromkeys(forms_by_word) if forms]  # a stop word has none
         return cls(text, phrase_words(text), distinct_forms[:MAX_CONDITIONS])
 
@@ -97,9 +98,21 @@ def _terms(text: str, correctable: bool) -> list[Term]:
         for word in words:
             starts_with_another = any(word[:end] in distinct_words for end in range(1, len(word)))
             is_joined = len(words) > 2 and word.isascii() and starts_with_another
-            is_plain_word = correctable and len(words) == 1 and word.isalpha()
-            terms.append(Term(word, inflections_of(term_of(word)), is_joined, is_plain_word))
+            is_plain_word = correctable and len(words) == 1 and word.isalpha() and not is_unspaced(word)
+            forms = (*inflections_of(term_of(word)), *_forms_before_reindex(word, chunk.decode()))
+            terms.append(Term(word, forms, is_joined, is_plain_word))
     return terms
+
+
+def _forms_before_reindex(word: str, chunk: str) -> Forms:
+    """An index that release 0.1.0 built holds some scripts' words unstemmed, and others' sentences unsplit."""
+    if is_clustered(chunk):
+        earlier = unstemmed_form(chunk)
+    elif stemmer_for(word) != ENGLISH:
+        earlier = unstemmed_form(word)
+    else:
+        return ()
+    return () if earlier == term_of(word.lower()) else (earlier,)
 
 
 def _without_repeats(terms: list[Term]) -> list[Term]:
@@ -113,7 +126,8 @@ def _prefix_term(piece: str) -> Term | None:
         return None
     after_last_dot = piece.rpartition(".")[2] or piece
     prefix = "".join(spelled_words(after_last_dot)).lower()
-    if len(prefix) < 2:
+    # Text without spaces is found by any part of it, and has no whole words in the index.
+    if len(prefix) < 2 or is_unspaced(prefix):
         return None
     return Term(f"{prefix}*", (f"{prefix[:60]}*", *stems_shorter_than(prefix)))
 

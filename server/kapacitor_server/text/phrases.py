@@ -11,10 +11,11 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import NDArray
 
-from kapacitor_server.text.tokens import CJK, LETTER, chunks, fold, is_cjk, words_of_chunk
+from kapacitor_server.text.scripts import CLUSTER, UNSPACED, is_unspaced
+from kapacitor_server.text.tokens import LETTER, chunks, fold, words_of_chunk
 
-_WORD = re.compile(rf"[{CJK}]|(?:(?!_){LETTER})+")
-_LETTER_OR_DIGIT = rf"[^\W_{CJK}]"
+_WORD = re.compile(rf"(?:(?!_){LETTER})+|{CLUSTER}")
+_LETTER_OR_DIGIT = rf"[^\W_{UNSPACED}]"
 _BETWEEN_WORDS = r"[\W_]*+"
 _ASCII_WORDS = bytes(ord(chr(b).lower()) if b < 128 and chr(b).isalnum() else ord(" ") for b in range(256))
 """A translation table that puts ASCII letters in lower case, keeps digits and blanks the rest."""
@@ -27,7 +28,7 @@ _NOT_A_TRIPLE = np.uint32(1 << 24)
 
 
 def spelled_words(text: str) -> list[str]:
-    """The words of `text` with their case kept. Each CJK character counts as a word."""
+    """The words of `text` with their case kept. In a script without spaces, each cluster counts as a word."""
     return _WORD.findall(fold(text))
 
 
@@ -94,7 +95,7 @@ def _pattern(words: tuple[bytes, ...]) -> re.Pattern[str]:
 
 def _whole_word_pattern(word: str) -> str:
     literal = re.escape(word)
-    if is_cjk(word):
+    if is_unspaced(word):
         return literal
     # Both checks come after the word, as a pattern that opens with a literal is much faster to search for.
     no_letter_before = f"(?<!{_LETTER_OR_DIGIT}{literal})"

@@ -9,7 +9,8 @@ from msgspec import Struct
 
 from kapacitor_server.text.clean import one_line
 from kapacitor_server.text.phrases import spelled_words
-from kapacitor_server.text.tokens import SEPARATORS, is_cjk, terms_of_chunk
+from kapacitor_server.text.scripts import is_unspaced
+from kapacitor_server.text.tokens import SEPARATORS, terms_of_chunk
 
 SNIPPET_BYTES = 260
 _MAX_OCCURRENCES = 40
@@ -84,7 +85,7 @@ def _phrase_span(data: bytes, phrase: str) -> Span | None:
     # The check that a word starts here comes after the word, as a pattern that opens with a literal is faster.
     pattern = first + rb"(?<![a-z0-9]%s)" % first
     for word in rest:
-        pattern += rb"[\W_]{0,20}" + word
+        pattern += rb"[\W_]{0,20}?" + word
     found = re.search(pattern, data.lower())
     return Span(found.start(), found.end(), frozenset([phrase])) if found else None
 
@@ -123,8 +124,8 @@ def _chunks_holding(terms: frozenset[str], chunks: set[bytes]) -> Iterable[bytes
 
 def _marks_in_chunk(chunk: bytes, found: frozenset[str]) -> list[Span]:
     """What to mark in a chunk that holds the terms `found`, with offsets from the chunk's start."""
-    if not chunk.isascii() and any(map(is_cjk, found)):
-        # CJK has no spaces, so a chunk may be a whole sentence. Only the terms themselves are marked.
+    if not chunk.isascii() and any(map(is_unspaced, found)):
+        # Without spaces, a chunk may be a whole sentence. Only the terms themselves are marked.
         marks = []
         for term in found:
             pattern = re.escape(term.rstrip("*").encode())
@@ -182,8 +183,8 @@ def _marked(data: bytes, spans: list[Span], start: int, end: int) -> str:
         if span.start < start or span.end > end or span.end <= position:
             continue
         if pieces and span.start <= position:
-            # Pairs of CJK characters overlap, so this span moves the previous one's closing mark.
-            pieces[-1] = data[position : span.end] + b"**"
+            # Pairs of clusters overlap, so this span moves the previous one's closing mark.
+            pieces.insert(-1, data[position : span.end])
         else:
             pieces += [data[position : span.start], b"**", data[span.start : span.end], b"**"]
         position = span.end

@@ -9,8 +9,11 @@ import re
 import threading
 import unicodedata
 from collections.abc import Iterable
+from itertools import pairwise
 
 import Stemmer
+
+from kapacitor_server.text.scripts import STEMMERS, UNSPACED, clusters, stemmer_for
 
 _STOP_WORDS_TEXT = """
 a about above after again against all also am an and any are aren as at be because been before being below
@@ -25,12 +28,15 @@ STOP_WORDS = frozenset(_STOP_WORDS_TEXT.split())
 MAX_TERM_LENGTH = 64
 HEX_ID_LENGTH = 7
 
-CJK = "\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0002fa1f"
-# Vowel signs of Indic and Thai scripts are marks, which \w leaves out.
-LETTER = rf"(?:[^\W{CJK}]|[\u0900-\u0963\u0966-\u0e4e])"
-_RUN = re.compile(rf"(?P<cjk>[{CJK}]+)|{LETTER}+(?:[.-]{LETTER}+)*")
+# Vowel signs of Indic scripts are marks, which \w leaves out.
+LETTER = rf"(?:[^\W{UNSPACED}]|[\u0900-\u0963\u0966-\u0dff])"
+_RUN = re.compile(rf"(?P<unspaced>[{UNSPACED}]+)|{LETTER}+(?:[.-]{LETTER}+)*")
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
-_ACCENT = re.compile("[\u0300-\u036f]")
+# The breve of й stays, as Russian endings depend on it. Hebrew and Arabic vowel points are optional, so they go.
+_ACCENT = re.compile(
+    "[\u0300-\u0305\u0307-\u036f]|(?<![\u0438\u0418])\u0306"
+    "|[\u0591-\u05bd\u05bf\u05c1\u05c2\u05c4\u05c5\u05c7\u0640\u064b-\u0652\u0670]"
+)
 _UNACCENTED = str.maketrans({"ø": "o", "Ø": "O", "ł": "l", "Ł": "L", "đ": "d", "Đ": "D", "ß": "ss"})
 _NAME_BOUNDARY = re.compile(r"_+|(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _HEX_ID = re.compile(r"(?=.*\d)(?=.*[a-f])[0-9a-f]{7,}")
@@ -42,18 +48,20 @@ SEPARATORS = bytes(b if b > 127 or chr(b).isalnum() or b in b"_.-+#" else 32 for
 
 class _PerThread(threading.local):
     def __init__(self) -> None:
-        self.stemmer = Stemmer.Stemmer("english", 0)
+        self.stemmers = {name: Stemmer.Stemmer(name, 0) for name in STEMMERS}
 
 
 _per_thread = _PerThread()
 
 
 def stem(word: str) -> str:
-    return str(_per_thread.stemmer.stemWord(word))
+    stemmer = _per_thread.stemmers[stemmer_for(word)]
+    # Some stemmers leave nothing of a word that looks like an ending.
+    return str(stemmer.stemWord(word)) or word
 
 
 def stems(words: Iterable[str]) -> list[str]:
-    return list(_per_thread.stemmer.stemWords(words))
+    return list(map(stem, words))
 
 
 def fold(text: str) -> str:
@@ -72,7 +80,9 @@ def _fold_match(match: re.Match[str]) -> str:
 def _fold_run(run: str) -> str:
     decomposed = unicodedata.normalize("NFKD", run)
     without_accents = _ACCENT.sub("", decomposed)
-    return unicodedata.normalize("NFC", without_accents).translate(_UNACCENTED)
+    composed = unicodedata.normalize("NFC", without_accents).translate(_UNACCENTED)
+    # NFC leaves the Thai and Lao vowel "am" in two pieces, which a snippet would not find in the text.
+    return composed.replace("\u0e4d\u0e32", "\u0e33").replace("\u0ecd\u0eb2", "\u0eb3")
 
 
 _fold_short_run = functools.lru_cache(maxsize=4096)(_fold_run)
@@ -93,7 +103,7 @@ def words_of_chunk(chunk: bytes, *, for_query: bool = False) -> list[str]:
         if "+" in text or "#" in text:
             text = _LANGUAGE.sub(_spell_language, text)
         for run in _RUN.finditer(text):
-            words += _cjk_grams(run[0], for_query) if run["cjk"] else _compound_words(run[0])
+            words += _grams(run[0], for_query) if run["unspaced"] else _compound_words(run[0])
     return [word[:MAX_TERM_LENGTH] for word in words if word and word not in STOP_WORDS]
 
 
@@ -102,10 +112,12 @@ def _spell_language(name: re.Match[str]) -> str:
     return name[0].replace("++", "pp ").replace("#", "sharp").lower()
 
 
-def _cjk_grams(run: str, for_query: bool) -> list[str]:
-    pairs = [run[i : i + 2] for i in range(len(run) - 1)]
-    # Single characters are indexed so that a one-character query matches, but would blur a longer one.
-    return pairs if for_query and pairs else [*pairs, *run]
+def _grams(run: str, for_query: bool) -> list[str]:
+    """Where no spaces show the words, each pair of neighbouring clusters stands for one."""
+    singles = clusters(run)
+    pairs = [first + second for first, second in pairwise(singles)]
+    # Single clusters are indexed so that a query of one matches, but would blur a longer query.
+    return pairs if for_query and pairs else [*pairs, *singles]
 
 
 def _compound_words(compound: str) -> list[str]:
@@ -139,11 +151,6 @@ def _name_words(name: str) -> list[str]:
         return [lower]
     parts = [part.lower() for part in _NAME_BOUNDARY.split(name) if part]
     return [*parts, "".join(parts)] if len(parts) > 1 else parts
-
-
-def is_cjk(term: str) -> bool:
-    run = _RUN.match(term)
-    return bool(run and run["cjk"])
 
 
 def term_of(word: str) -> str:

@@ -1,8 +1,10 @@
 """Other forms of a word: synonyms, irregular inflections, completions and typing mistakes."""
 
+import unicodedata
 from string import ascii_lowercase
 
-from kapacitor_server.text.tokens import stem
+from kapacitor_server.text.scripts import ENGLISH, alphabet_of, stemmer_for
+from kapacitor_server.text.tokens import MAX_TERM_LENGTH, stem
 
 # This is version 1 of the list. After a change, raise that number here and in docs/search.md.
 # Synonyms are added to queries and never stored, so a change needs no reindex.
@@ -49,6 +51,11 @@ def inflections_of(term: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys([term, *irregular_forms]))
 
 
+def unstemmed_form(word: str) -> str:
+    """The term under which release 0.1.0 indexed a word that is not in Latin script. It is there until a reindex."""
+    return unicodedata.normalize("NFKC", word).lower().replace("й", "и")[:MAX_TERM_LENGTH]
+
+
 def synonyms_of(term: str) -> list[str]:
     return [word for word in _SYNONYM_GROUPS.get(term, ()) if stem(word) != term]
 
@@ -60,6 +67,9 @@ def stems_shorter_than(prefix: str) -> list[str]:
     through a common ending, the word is completed and stemmed.
     """
     words = [prefix]
+    stemmer = stemmer_for(prefix)
+    if stemmer != ENGLISH:  # There is no list of its endings, so each next letter is tried.
+        words += [prefix + letter for letter in alphabet_of(stemmer)]
     for ending in _ENDINGS.split():
         for typed in range(1, len(ending) + 1):
             if prefix.endswith(ending[:typed]):
