@@ -13,6 +13,7 @@ from kapacitor_server.arguments import Arguments, between
 from kapacitor_server.code import history, status, work_context
 from kapacitor_server.context import Context
 from kapacitor_server.mcp.budget import DEFAULT_BUDGET, fit
+from kapacitor_server.mcp.loose_arguments import as_meant
 from kapacitor_server.memory import recalling, writing
 from kapacitor_server.search.arguments import SearchArguments
 from kapacitor_server.search.searches import search_sessions
@@ -45,8 +46,9 @@ class Tool:
         return {"name": self.name, "description": self.description, "inputSchema": schema, "annotations": annotations}
 
     async def call(self, ctx: Context, given: dict[str, Any]) -> dict[str, Any]:
-        budget = Budget.parse({"budget": given.get("budget")}).budget
-        arguments = self.arguments.parse({name: value for name, value in given.items() if name != "budget"})
+        budget = Budget.parse(as_meant(Budget, {"budget": given.get("budget")})).budget
+        own = {name: value for name, value in given.items() if name != "budget"}
+        arguments = self.arguments.parse(as_meant(self.arguments, own))
         answer = msgspec.json.decode(msgspec.json.encode(await self.run(ctx, arguments)))
         return fit(answer, budget, arguments.model_dump())
 
