@@ -101,7 +101,12 @@ def recall_notice() -> None:
 
 
 def local_time(timestamp: str | None, pattern: str = "%Y-%m-%d %H:%M") -> str:
-    return datetime.fromisoformat(timestamp).astimezone().strftime(pattern) if timestamp else ""
+    if not timestamp:
+        return ""
+    try:
+        return datetime.fromisoformat(timestamp).astimezone().strftime(pattern)
+    except (ValueError, OverflowError):  # Near the ends of the calendar there may be no such local time.
+        return timestamp
 
 
 def alternatives(names: Iterable[str]) -> str:

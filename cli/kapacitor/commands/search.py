@@ -4,6 +4,7 @@ import math
 import sys
 import textwrap
 from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
 from typing import Any, TypeVar
 
 import click
@@ -22,19 +23,21 @@ from kapacitor.commands.output import (
     styled,
 )
 from kapacitor.contract.advice import AS_FLAGS, advice_on_current_session, advice_on_more
+from kapacitor.contract.times import parse_time
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 # These settings make `--force` and `-word` part of the query, rather than unknown options.
 QUERY_SETTINGS = {"ignore_unknown_options": True, "help_option_names": ["--help"]}
 _LONGEST_BAR = 30
+_TIME_FILTERS = ("since", "until")
 _SPEAKERS = ["user", "assistant", "thinking", "tool_call", "tool_result", "system"]
 _FILTERS = [
     click.argument("words", metavar="QUERY", nargs=-1),
     click.option("--all", "all_repos", is_flag=True, help="Search every repo, not only the current one."),
     click.option("--repo", metavar="OWNER/NAME", help="Search this repo."),
     click.option("--author", metavar="NAME", help="Only this person's sessions."),
-    click.option("--since", metavar="WHEN", help="A date, or an age such as 2w."),
+    click.option("--since", metavar="WHEN", help="A local date, or an age such as 2w."),
     click.option("--until", metavar="WHEN"),
     click.option("--speaker", type=click.Choice(_SPEAKERS)),
     click.option("--provider", metavar="AGENT", help=f"{alternatives(RECORDED)}."),
@@ -69,6 +72,15 @@ def _with(options: list[Any]) -> Callable[[F], F]:
     return decorate
 
 
+def _with_offset(typed: str, end_of_day: bool) -> str:
+    """People mean their own zone, in which times are printed too. The server would read a bare date as UTC."""
+    try:
+        datetime.fromisoformat(typed.strip())
+        return parse_time(typed, end_of_day=end_of_day, local=True).isoformat()
+    except ValueError:
+        return typed  # An age is counted on the server's clock, and the server explains what it cannot read.
+
+
 def _ask(
     route: str,
     output: str | None,
@@ -90,6 +102,9 @@ def _ask(
     if thinking:
         tiers.append("thinking")
     given = {name: value for name, value in rest.items() if value is not False}
+    for name in _TIME_FILTERS:
+        if given[name]:
+            given[name] = _with_offset(given[name], end_of_day=name == "until")
     if output != "json":
         given["advice"] = False  # the footer gives it, with flags in place of the tools' arguments
     return client_here().get(f"/api/sessions/{route}", q=" ".join(words), repo=repo, include=tiers, **given)
@@ -116,6 +131,9 @@ def _footer(answer: dict[str, Any]) -> str:
 
     filters = dict(coverage.get("filters", {}))
     filters.pop("author", None)  # a note names the authors
+    for name in _TIME_FILTERS:
+        if name in filters:
+            filters[name] = local_time(filters[name])
     if "current_session" in filters:
         filters["current_session"] = advice_on_current_session(AS_FLAGS)
     lines += [f"{name.replace('_', ' ').capitalize()}: {value}." for name, value in filters.items()]
@@ -162,11 +180,18 @@ def _print_months(months: list[dict[str, Any]]) -> None:
         say(f"{month['month']}  {bar} {counted(month['events'], 'turn')} in {counted(month['sessions'], 'session')}")
 
 
+def _utc_offsets() -> list[int]:
+    """This machine's minutes east of UTC as each month starts, January first. Summer time makes them differ."""
+    year = datetime.now(UTC).year
+    offsets = [datetime(year, month, 1).astimezone().utcoffset() or timedelta() for month in range(1, 13)]
+    return [offset // timedelta(minutes=1) for offset in offsets]
+
+
 @click.command(context_settings=QUERY_SETTINGS)
 @_with([*_FILTERS, listing_options])
 def when(output: str, **options: Any) -> None:
     """When something first and last came up, and how often each month."""
-    timeline = _ask("when", output, **options)
+    timeline = _ask("when", output, utc_offsets=_utc_offsets(), **options)
     if not print_listing(output, timeline, timeline["months"], "month", _footer(timeline)):
         recall_notice()
         if timeline["first"]:

@@ -8,8 +8,11 @@ TIME_HELP = "a date such as 2026-03-01, or an age such as 12h, 3d, 2w, 6m or 1y"
 _HOURS = {"h": 1, "d": 24, "w": 7 * 24, "m": 30 * 24, "y": 365 * 24}
 
 
-def parse_time(text: str, *, end_of_day: bool = False) -> datetime:
-    """A bare date is in UTC. Raises ValueError with what is accepted."""
+def parse_time(text: str, *, end_of_day: bool = False, local: bool = False) -> datetime:
+    """A date or time without an offset is in UTC, or with `local` in this machine's zone.
+
+    Raises ValueError with what is accepted.
+    """
     text = text.strip()
     try:
         if age := re.fullmatch(r"(\d{1,4}) ?([hdwmy])", text.lower()):
@@ -17,6 +20,6 @@ def parse_time(text: str, *, end_of_day: bool = False) -> datetime:
         time = datetime.fromisoformat(text)
         if end_of_day and len(text) <= len("2026-03-01"):
             time += timedelta(days=1, microseconds=-1)
-        return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+        return time.astimezone(UTC) if time.tzinfo or local else time.replace(tzinfo=UTC)
     except (ValueError, OverflowError):
         raise ValueError(f"must be {TIME_HELP}") from None
