@@ -14,7 +14,7 @@ from kapacitor_server.context import Workplace
 from kapacitor_server.db.pool import Tx
 from kapacitor_server.problems import Invalid
 from kapacitor_server.sessions.authors import matching_authors
-from kapacitor_server.sessions.repos import RepoChoice, choose_repo
+from kapacitor_server.sessions.repos import RepoChoice, find_repo
 from kapacitor_server.sessions.selection import Selection
 from kapacitor_server.transcripts import READERS
 
@@ -79,7 +79,7 @@ class Narrowing:
 
 
 async def narrow(tx: Tx, filters: SessionFilters, place: Workplace) -> Narrowing:
-    narrowing = Narrowing(choose_repo(filters.repo, place))
+    narrowing = Narrowing(await find_repo(tx, filters.repo, place))
     if narrowing.repo.key is None and not filters.repo:
         narrowing = narrowing.noting("There is no current repo, so all repos were searched.")
     if filters.names_author:

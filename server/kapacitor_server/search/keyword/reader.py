@@ -59,7 +59,8 @@ class IndexReader:
     tx: Tx
     corpus: Corpus
     tiers: Sequence[Tier]
-    repo_key: int | None
+    repo_keys: Sequence[int] | None
+    """None for all repos."""
 
     @functools.cached_property
     def windows_by_session(self) -> NDArray[np.float64]:
@@ -150,7 +151,9 @@ class IndexReader:
         """For each tsquery, its packed postings in the whole tenant or repo, whoever may see them."""
         if not queries:
             return []
-        packed: list[bytes] = await self.tx.value(_POSTINGS_BY_QUERY, queries=queries, repo=self.repo_key)
+        # The index narrows to one key. A repo with several spellings is narrowed by the corpus alone.
+        only_key = self.repo_keys[0] if self.repo_keys and len(self.repo_keys) == 1 else None
+        packed: list[bytes] = await self.tx.value(_POSTINGS_BY_QUERY, queries=queries, repo=only_key)
         return packed
 
     def _within_corpus(self, packed: bytes) -> Postings:

@@ -17,7 +17,7 @@ class Surroundings:
     def __init__(self, plan: Plan, index: IndexReader) -> None:
         self._plan = plan
         self._index = index
-        self._all_repos = index if index.repo_key is None else None
+        self._all_repos = index if index.repo_keys is None else None
 
     async def holds(self, terms: Sequence[Forms]) -> list[bool]:
         """Whether each term is in any repo and any tier."""
@@ -44,7 +44,7 @@ class Surroundings:
 
     async def _places(self) -> dict[str, IndexReader]:
         places = {}
-        if self._index.repo_key is not None:
+        if self._index.repo_keys is not None:
             places[OTHER_REPOS] = await self._in_all_repos()
         for name, tier in EXTRA_TIERS.items():
             if tier not in self._plan.tiers:
@@ -59,5 +59,5 @@ class Surroundings:
         """Read at most once, and only by a search that needs it."""
         if self._all_repos is None:
             corpus = await read_corpus(self._index.tx, self._plan.narrowing.in_any_repo, self._plan.tiers)
-            self._all_repos = replace(self._index, corpus=corpus, repo_key=None)
+            self._all_repos = replace(self._index, corpus=corpus, repo_keys=None)
         return self._all_repos
