@@ -1,14 +1,13 @@
 """Uploads from Kurrent's client, which numbers its lines, ignores refusals and resumes after the highest number."""
 
-import asyncio
-from itertools import pairwise
-
-from kapacitor.contract.uploads import HASH_BYTES, id_key, tidy_line
+from kapacitor.contract.uploads import id_key
 from kapacitor_server.compat import line_cursors
 from kapacitor_server.compat.line_cursors import LineCursor
+from kapacitor_server.compat.numbered import NumberedFile, NumberedLines, gaps_in, step_from
+from kapacitor_server.compat.replays import follow_replay
 from kapacitor_server.context import Context
 from kapacitor_server.db.pool import Tx
-from kapacitor_server.ingest.batches import UploadHeader, line_hashes
+from kapacitor_server.ingest.batches import UploadHeader
 from kapacitor_server.ingest.uploads import store_locked, upload_key
 from kapacitor_server.metrics import EVENTS_STORED
 from kapacitor_server.problems import Conflict, Gone, NotFound
@@ -26,6 +25,7 @@ async def open_stream(ctx: Context, session_id: str, header: UploadHeader, live:
         session = await _store_header(ctx, tx, session_id, header)
         cursor = await line_cursors.open_cursor(tx, session, MAIN)
         await line_cursors.set_phase(tx, session, cursor, "live" if live else "importing")
+        await line_cursors.expect_replays(tx, session)
 
 
 async def close_session(ctx: Context, session_id: str) -> None:
@@ -45,7 +45,7 @@ async def last_line(ctx: Context, session_id: str, agent_id: str) -> int:
     phase = cursors[MAIN].phase if MAIN in cursors else None
     asked_about = cursors.get(id_key(agent_id))
     last_number = asked_about.last_number if asked_about else -1
-    is_whole = phase == "ended" and last_number >= 0 and not any(cursor.has_gap for cursor in cursors.values())
+    is_whole = phase == "ended" and last_number >= 0 and all(cursor.is_whole for cursor in cursors.values())
     if phase == "live" or is_whole:
         return last_number
     raise NotFound("This session is not stored in full. Import it.")
@@ -61,22 +61,39 @@ async def store_numbered(
         session = await own_session(tx, key)
         if session is None:
             session = await _store_header(ctx, tx, session_id, UploadHeader.parse({"provider": provider}))
-        cursor = await line_cursors.open_cursor(tx, session, id_key(agent_id))
-        fresh = {number: line for number, line in line_by_number.items() if number > cursor.last_number}
-        if not fresh:
-            return
-        skipped_numbers = min(fresh) - cursor.last_number - 1
-        if skipped_numbers <= _longest_plausible_blank_run(list(line_by_number)):
-            await _append(ctx, tx, session_id, session, agent_id, cursor, fresh)
-            return
-        await line_cursors.note_gap(tx, session, cursor)
-    raise Conflict(f"The lines after {cursor.last_number} are missing, so these were not stored. Import again.")
+        file = NumberedFile(ctx, tx, session_id, session, agent_id)
+        is_stored = await _store_in_order(file, line_by_number)
+    # This is raised after the commit, which keeps the note that the file needs a replay.
+    if not is_stored:
+        raise Conflict("Some lines before these are missing, so these were not stored. Import again.")
 
 
-def _longest_plausible_blank_run(numbers: list[int]) -> int:
-    """Blank lines leave gaps in the numbers. A gap wider than those inside this batch is a batch that never came."""
-    gaps = [after - before - 1 for before, after in pairwise(numbers)]
-    return max([_BLANK_LINES_BETWEEN_BATCHES, *gaps])
+async def _store_in_order(file: NumberedFile, batch: NumberedLines) -> bool:
+    """False if some of the lines have no place yet."""
+    cursor = await line_cursors.open_cursor(file.tx, file.session, file.key)
+    repeated = {number: line for number, line in batch.items() if number <= cursor.last_number}
+    fresh = {number: line for number, line in batch.items() if number > cursor.last_number}
+    if repeated:
+        if not await follow_replay(file, cursor, repeated):
+            return False
+        cursor = await line_cursors.open_cursor(file.tx, file.session, file.key)
+    if not fresh:
+        return True
+    # Numbers that a batch leaves out are blank lines. Those between two batches may be a batch that never came.
+    between_batches = 0 if repeated else min(fresh) - cursor.last_number - 1
+    if between_batches > _longest_plausible_blank_run(batch):
+        await line_cursors.note_gap(file.tx, file.session, cursor)
+        return False
+    await _append(file, cursor, fresh)
+    if between_batches:
+        await line_cursors.ask_for_replay(file.tx, file.session, cursor)
+    return True
+
+
+def _longest_plausible_blank_run(batch: NumberedLines) -> int:
+    """A gap wider than those inside this batch is surely a batch that never came."""
+    widths = [last - first + 1 for first, last in gaps_in(batch, after=min(batch))]
+    return max([_BLANK_LINES_BETWEEN_BATCHES, *widths])
 
 
 async def _store_header(ctx: Context, tx: Tx, session_id: str, header: UploadHeader) -> Session:
@@ -86,20 +103,9 @@ async def _store_header(ctx: Context, tx: Tx, session_id: str, header: UploadHea
     return session
 
 
-async def _append(
-    ctx: Context, tx: Tx, session_id: str, session: Session, agent_id: str, cursor: LineCursor, fresh: dict[int, str]
-) -> None:
-    tidied = (tidy_line(line.encode(errors="replace")) for line in fresh.values())
-    lines = [line for line in tidied if line]
-    header = UploadHeader.parse(
-        {
-            "provider": session.provider,
-            "agent_id": agent_id,
-            "offset": cursor.lines,
-            "prefix_hash": cursor.prefix_hash.hex(),
-        }
-    )
-    hashes = await asyncio.to_thread(line_hashes, cursor.prefix_hash, lines)
-    receipt = await store_locked(ctx, tx, session_id, header, lines, hashes)
+async def _append(file: NumberedFile, cursor: LineCursor, fresh: NumberedLines) -> None:
+    step = await step_from(cursor.position, fresh)
+    receipt = await file.store(step)
     EVENTS_STORED.inc(receipt.new_events)
-    await line_cursors.advance(tx, session, cursor, max(fresh), len(lines), hashes[-HASH_BYTES:] or cursor.prefix_hash)
+    gaps = [*cursor.gaps, *gaps_in(fresh, after=cursor.last_number)]
+    await line_cursors.advance(file.tx, file.session, cursor, step.end, gaps)
