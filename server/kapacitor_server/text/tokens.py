@@ -13,7 +13,7 @@ from itertools import pairwise
 
 import Stemmer
 
-from kapacitor_server.text.scripts import STEMMERS, UNSPACED, clusters, stemmer_for
+from kapacitor_server.text.scripts import ENGLISH, STEMMERS, UNSPACED, clusters, stemmer_for
 
 _STOP_WORDS_TEXT = """
 a about above after again against all also am an and any are aren as at be because been before being below
@@ -55,13 +55,16 @@ _per_thread = _PerThread()
 
 
 def stem(word: str) -> str:
-    stemmer = _per_thread.stemmers[stemmer_for(word)]
+    stemmer = _per_thread.stemmers[ENGLISH if word.isascii() else stemmer_for(word)]
     # Some stemmers leave nothing of a word that looks like an ending.
     return str(stemmer.stemWord(word)) or word
 
 
 def stems(words: Iterable[str]) -> list[str]:
-    return list(map(stem, words))
+    listed = list(words)
+    if all(map(str.isascii, listed)):  # One call for all is faster, and a correction stems hundreds.
+        return list(_per_thread.stemmers[ENGLISH].stemWords(listed))
+    return list(map(stem, listed))
 
 
 def fold(text: str) -> str:
