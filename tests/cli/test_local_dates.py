@@ -1,3 +1,4 @@
+import os
 from datetime import UTC, datetime
 
 from tests.support.transcripts import claude_records
@@ -20,3 +21,14 @@ def test_dates_are_read_and_printed_in_the_local_zone(ada):
     with_offset = ada.cli("turns", "quince", "--all", "--ids", "--since", "2026-01-31T13:00Z", TZ=SYDNEY)
     assert len(with_offset.stdout.split()) == 2
     assert ada.found("quince", since="2026-02-01", until="2026-02-01") != [just_after_midnight]
+    months = ada.cli("when", "quince", "--all", TZ=SYDNEY).stdout
+    assert "1 turn in 1 session\n2026-02" in months and "2 turns in 2 sessions" in months
+
+
+def test_import_reads_its_date_in_the_local_zone(ada):
+    for word, hour in (("before", 12), ("after", 14)):
+        time = datetime(2026, 1, 31, hour, tzinfo=UTC)
+        path = ada.write_transcript(claude_records(f"quince {word}", "ok", start=time))
+        os.utime(path, (time.timestamp(), time.timestamp()))
+    ada.cli("import", "--all", "--yes", "--since", "2026-02-01", "--assign-repo", "acme/shop", TZ=SYDNEY)
+    assert [hit["snippet"] for hit in ada.search("quince")["hits"]] == ["**quince** after"]

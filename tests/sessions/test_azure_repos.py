@@ -1,5 +1,6 @@
 import pytest
 
+from kapacitor.contract.recall import REPO_HEADER
 from kapacitor.contract.repos import Repo, is_same_repo, parse_remote, repo_hash, spellings
 from tests.support.people import make_checkout
 
@@ -49,3 +50,21 @@ def test_sessions_are_found_under_any_spelling_but_not_from_another_organisation
     upload("Depot/_git/till", "contoso.visualstudio.com")
     clone = make_checkout(tmp_path / "clone", "git@ssh.dev.azure.com:v3/fabrikam/Depot/till")
     assert set(ada.cli("find", "sprocket", "--ids", cwd=clone).stdout.split()) == ours
+
+
+def test_memories_and_recaps_are_found_under_any_spelling(ada):
+    slugs = (CANONICAL, "v3/fabrikam/Depot/till", "Depot/_git/till")
+    for slug in (*slugs, "v3/fabrikam/Depot/other"):
+        ada.upload(f"work in {slug}", "ok", repo=slug, repo_host="dev.azure.com")
+        ada.tool("memory_memorize", {REPO_HEADER: slug}, content=f"Noted in {slug}")
+    for slug in slugs:
+        recalled = ada.tool("memory_recall", {REPO_HEADER: slug})["memories"]
+        assert {memory["repo"] for memory in recalled} == set(slugs)
+        assert ada.tool("memory_stats", {REPO_HEADER: slug})["total"] == 3
+        assert len(ada.get(f"/repositories/{repo_hash(slug)}/recaps")) == 3
+
+
+def test_a_file_imported_under_an_old_slug_is_not_imported_twice(ada):
+    section = {"content": "Deploy on Tuesdays", "source": "NOTES.md#deploys"}
+    answers = [ada.api("POST", "/memories", section | {"repo": slug}) for slug in ("v3/fabrikam/Depot/till", CANONICAL)]
+    assert [answer["outcome"] for answer in answers] == ["stored", "unchanged"]

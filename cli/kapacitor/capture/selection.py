@@ -9,7 +9,7 @@ from pathlib import Path
 from kapacitor.capture.exclusions import is_under
 from kapacitor.capture.privacy import Withheld, decide
 from kapacitor.capture.session_state import session_state
-from kapacitor.contract.repos import Repo
+from kapacitor.contract.repos import Repo, is_same_repo
 from kapacitor.contract.uploads import id_key, is_id
 from kapacitor.errors import CliError
 from kapacitor.local.checkout import Checkout, repo_of_remote
@@ -122,7 +122,7 @@ def _reason_to_skip(candidate: Candidate, wanted: ImportFilter) -> str | None:
         return "they ran outside --cwd"
     if (wanted.repo or wanted.organisations is not None) and candidate.checkout_is_gone:
         return CHECKOUT_GONE
-    if wanted.repo and not (repo and repo.slug.lower() == wanted.repo.slug.lower()):
+    if wanted.repo and not (repo and is_same_repo(repo.slug, wanted.repo.slug)):
         return f"they are not in {wanted.repo.slug}"
     if wanted.organisations is not None and not in_organisations(repo, wanted.organisations):
         return "they are not in an organisation's repo"

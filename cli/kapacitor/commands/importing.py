@@ -123,7 +123,7 @@ def import_sessions(
 
 def _seconds(since: str | None) -> float:
     try:
-        return parse_time(since).timestamp() if since else 0
+        return parse_time(since, local=True).timestamp() if since else 0
     except ValueError as error:
         raise CliError(f"--since {error}.") from None
 

@@ -7,7 +7,11 @@ from typing import NamedTuple
 from kapacitor.contract.repos import Repo, parse_remote
 from kapacitor.local.programs import GitAnswers, ask_git, outputs
 
-_HOSTS_FOR_SSH_OVER_HTTPS = {"ssh.github.com": "github.com", "altssh.gitlab.com": "gitlab.com"}
+_HOSTS_FOR_SSH_OVER_HTTPS = {
+    "ssh.github.com": "github.com",
+    "altssh.gitlab.com": "gitlab.com",
+    "ssh.dev.azure.com": "dev.azure.com",
+}
 
 
 class Checkout(NamedTuple):

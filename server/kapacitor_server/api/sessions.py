@@ -14,7 +14,7 @@ from kapacitor_server.ingest.describing import NewTitle
 from kapacitor_server.ingest.overview import Overview, overview
 from kapacitor_server.search.arguments import SearchArguments
 from kapacitor_server.search.searches import SearchResult, TurnArguments, search_sessions, search_turns
-from kapacitor_server.search.timeline import Timeline, search_timeline
+from kapacitor_server.search.timeline import MonthZone, Timeline, search_timeline
 from kapacitor_server.sessions import recaps, summary
 from kapacitor_server.sessions.copies import Copies, session_copies
 from kapacitor_server.sessions.details import Origin, session_origin
@@ -48,6 +48,10 @@ class SearchQuery(Advice, SearchArguments):
     pass
 
 
+class TimelineQuery(MonthZone, SearchQuery):
+    pass
+
+
 class TurnQuery(Advice, TurnArguments):
     pass
 
@@ -64,10 +68,10 @@ async def turns(ctx: Ctx, request: HttpRequest) -> SearchResult:
     return await search_turns(ctx, arguments, with_advice=arguments.advice)
 
 
-@get("/sessions/when", operation_class=described(SearchQuery))
+@get("/sessions/when", operation_class=described(TimelineQuery))
 async def when(ctx: Ctx, request: HttpRequest) -> Timeline:
-    arguments = from_query(SearchQuery, request)
-    return await search_timeline(ctx, arguments, with_advice=arguments.advice)
+    arguments = from_query(TimelineQuery, request)
+    return await search_timeline(ctx, arguments, with_advice=arguments.advice, utc_offsets=arguments.utc_offsets)
 
 
 @get("/sessions/{session_id:str}/origin", operation_class=described())

@@ -20,7 +20,7 @@ from kapacitor_server.sessions.activities import (
     of_kind,
 )
 from kapacitor_server.sessions.model import WITH_OWNER
-from kapacitor_server.sessions.repos import choose_repo
+from kapacitor_server.sessions.repos import find_repo
 from kapacitor_server.sessions.selection import Selection
 
 _HAS_FILE_NAME = "a.file_name = :file_name"
@@ -96,10 +96,10 @@ def as_act(activity: StoredActivity, failed: bool = False) -> Act:
 
 async def code_history(ctx: Context, arguments: HistoryArguments) -> History:
     path = arguments.path.replace("\\", "/").removeprefix("./")
-    repo = choose_repo(arguments.repo, ctx.place)
     if not path and not arguments.symbol:
         raise Invalid("Give a path, a symbol or both.")
     async with ctx.read() as tx:
+        repo = await find_repo(tx, arguments.repo, ctx.place)
         edits = await _edits(tx, repo.narrow(Selection()), path, arguments.symbol)
         edits_by_session = _by_session(edits)
         activities = await activities_of(tx, list(edits_by_session)[: arguments.limit])

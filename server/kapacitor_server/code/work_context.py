@@ -19,7 +19,7 @@ from kapacitor_server.sessions.chains import chain_of
 from kapacitor_server.sessions.filters import on_branch
 from kapacitor_server.sessions.lookup import readable_session
 from kapacitor_server.sessions.model import Session
-from kapacitor_server.sessions.repos import choose_repo
+from kapacitor_server.sessions.repos import find_repo
 from kapacitor_server.sessions.sections import Label, text_under
 from kapacitor_server.sessions.selection import Selection, count_sessions, latest_active
 from kapacitor_server.sessions.status import Status, statuses_of
@@ -107,7 +107,7 @@ async def _subject(tx: Tx, ctx: Context, arguments: ContextArguments) -> _Subjec
         session = await readable_session(tx, arguments.session_id)
         chain = [link.id for link in await chain_of(tx, session)]
         return _Subject(f"session {session.public_id}", Selection().with_ids(chain))
-    in_repo = choose_repo(arguments.repo, ctx.place).narrow(Selection())
+    in_repo = (await find_repo(tx, arguments.repo, ctx.place)).narrow(Selection())
     if arguments.commit:
         return _commit(in_repo, arguments.commit.lower())
     if arguments.pull_request:

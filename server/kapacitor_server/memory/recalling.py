@@ -15,11 +15,11 @@ from kapacitor_server.memory.lookup import memories_with_ids, readable_memory, v
 from kapacitor_server.memory.model import Memory, MemoryKind
 from kapacitor_server.search.bm25 import bm25, idf, saturation
 from kapacitor_server.search.query import parse_query
-from kapacitor_server.sessions.repos import NO_REPO_KEY, RepoChoice, choose_repo
+from kapacitor_server.sessions.repos import NO_REPO_KEY, RepoChoice, choose_repo, find_repo
 from kapacitor_server.text.tokens import stem
 from kapacitor_server.text.variants import synonyms_of
 
-_IN_SCOPE = f"{MEMORY_VISIBLE} AND (:repo::bigint IS NULL OR m.repo_key = :repo OR m.everywhere)"
+_IN_SCOPE = f"{MEMORY_VISIBLE} AND (:repos::bigint[] IS NULL OR m.repo_key = ANY(:repos) OR m.everywhere)"
 # What the caller has corrected is no longer current for them, until its author changes it again.
 _IS_CURRENT = """NOT m.archived AND NOT EXISTS (
     SELECT FROM memories c WHERE c.tenant_id = :tenant AND c.corrects_id = m.id AND c.author_id = :member
@@ -82,12 +82,16 @@ def memory_scope(repo: str, place: Workplace) -> RepoChoice:
     return choose_repo(repo, place) if repo or place.repo else RepoChoice("personal", NO_REPO_KEY)
 
 
+async def _keys_in_scope(tx: Tx, repo: str, place: Workplace) -> list[int] | None:
+    return (await find_repo(tx, repo, place)).keys if repo or place.repo else [NO_REPO_KEY]
+
+
 async def ranked(tx: Tx, arguments: RecallArguments, place: Workplace) -> list[Ranked]:
     """Best first. With no query, newest first."""
     candidates = await tx.all(
         _Candidate,
         _ARCHIVED_CANDIDATES if arguments.archived else _CURRENT_CANDIDATES,
-        repo=memory_scope(arguments.repo, place).key,
+        repos=await _keys_in_scope(tx, arguments.repo, place),
         needs_terms=bool(arguments.query),
         kind=arguments.kind,
         branch=place.branch,
@@ -145,7 +149,7 @@ async def recall(ctx: Context, arguments: RecallArguments) -> Recalled:
 async def stats(ctx: Context, arguments: ScopeArguments) -> Stats:
     scope = memory_scope(arguments.repo, ctx.place)
     async with ctx.read() as tx:
-        memories = await tx.rows(_FOR_COUNTING, repo=scope.key)
+        memories = await tx.rows(_FOR_COUNTING, repos=await _keys_in_scope(tx, arguments.repo, ctx.place))
     return Stats(
         scope=scope.name,
         total=len(memories),

@@ -6,7 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 from pydantic import BeforeValidator, Field
 
-from kapacitor.contract.repos import parse_repo
+from kapacitor.contract.repos import is_same_repo, parse_repo, spellings
 from kapacitor.contract.uploads import id_key
 from kapacitor_server.access.memories import is_author
 from kapacitor_server.arguments import Arguments, Name, Text, WholeNumber, at_most
@@ -96,7 +96,7 @@ def _repo_of(ctx: Context, named: str) -> str | None:
     here, repo = ctx.place.repo, parse_repo(named)
     if named and not repo:
         raise Invalid("repo must be owner/name. Leave it out for a personal memory.")
-    if repo and here and repo.slug.lower() != here.lower():
+    if repo and here and not is_same_repo(repo.slug, here):
         raise Invalid(f"That repo is out of scope: a memory made here belongs to {here}. Leave repo out.")
     return here or label(repo.slug if repo else None, 300)
 
@@ -154,17 +154,28 @@ def _new_memory(ctx: Context, arguments: MemorizeArguments) -> NewMemory:
         repo = None
     new = NewMemory(arguments.kind, content, repo, ctx.place.branch if repo else None, arguments.everywhere)
     if isinstance(arguments, ImportArguments) and arguments.source:
-        source = hashed(f"{repo_key(repo)} {arguments.everywhere} {arguments.source}")
-        return replace(new, source=source, source_hash=hashed(content))
+        return replace(new, source=_source_in(repo, arguments), source_hash=hashed(content))
     return new
+
+
+def _source_in(repo: str | None, arguments: ImportArguments) -> bytes:
+    return hashed(f"{repo_key(repo)} {arguments.everywhere} {arguments.source}")
+
+
+async def _earlier_import(tx: Tx, repo: str | None, arguments: ImportArguments) -> StoredMemory | None:
+    """It may be stored under another spelling of its repo."""
+    for spelling in spellings(repo) if repo else [None]:
+        if memory := await own_import(tx, _source_in(spelling, arguments)):
+            return memory
+    return None
 
 
 async def memorize(ctx: Context, arguments: MemorizeArguments) -> Stored:
     new = _new_memory(ctx, arguments)
     async with ctx.write() as tx:
-        if new.source:
+        if isinstance(arguments, ImportArguments) and new.source:
             await tx.lock(f"memory import {tx.member_id}")
-            if imported_before := await own_import(tx, new.source):
+            if imported_before := await _earlier_import(tx, new.repo, arguments):
                 return await _reimport(tx, imported_before, new)
         audience = await _audience(tx, arguments.audience, is_personal=not new.repo and not new.everywhere)
         citation = await _citation(tx, ctx, arguments.session_id, arguments.event_index)

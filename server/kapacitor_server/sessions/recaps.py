@@ -10,7 +10,7 @@ from kapacitor_server.db.pool import Tx
 from kapacitor_server.sessions.chains import chain_of
 from kapacitor_server.sessions.lookup import readable_session
 from kapacitor_server.sessions.model import Session
-from kapacitor_server.sessions.repos import choose_repo
+from kapacitor_server.sessions.repos import find_repo
 from kapacitor_server.sessions.selection import Selection, latest_active
 from kapacitor_server.sessions.texts import texts_by_session, texts_of
 
@@ -123,8 +123,8 @@ async def session_errors(ctx: Context, session_id: str, chain: bool = False) -> 
 
 
 async def repo_recaps(ctx: Context, repo: str, limit: int) -> list[RepoRecap]:
-    selection = choose_repo(repo, ctx.place).narrow(Selection()).with_events()
     async with ctx.read() as tx:
+        selection = (await find_repo(tx, repo, ctx.place)).narrow(Selection()).with_events()
         sessions = await latest_active(tx, selection, limit)
         texts = await texts_by_session(tx, [session.id for session in sessions])
     return [
