@@ -120,6 +120,16 @@ def test_an_exclusion_holds_as_people_paste_it(machine, entry):
     assert machine.reason(make_checkout(machine.home / "other", "git@github.com:ada/shop.git")) is None
 
 
+@pytest.mark.parametrize("entry", ["v3/acme/pay/vault", "v3/acme/pay/v*", "pay/_git/vault", "acme/pay/_git/vault"])
+def test_an_azure_exclusion_holds_in_any_spelling(machine, entry):
+    machine.configure(excluded_repos=[entry])
+    for name in ("shop", "vault"):
+        context = {"cwd": "/gone", "repository": f"acme/pay/{name}", "hostType": "ado"}
+        write_lines(machine.home / f".copilot/session-state/{name}/events.jsonl", [{"data": {"context": context}}])
+    assert machine.reasons_of("copilot") == {"shop": None, "vault": EXCLUDED}
+    assert machine.reason(make_checkout(machine.home / "vault", "git@ssh.dev.azure.com:v3/acme/pay/vault")) == EXCLUDED
+
+
 def codex_call(arguments):
     return {"type": "response_item", "payload": {"type": "function_call", "arguments": json.dumps(arguments)}}
 

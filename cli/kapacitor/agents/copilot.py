@@ -44,11 +44,14 @@ def session_at(home: Path, path: Path) -> LocalSession:
 
 
 def _remote(slug: str | None, start: Payload) -> str | None:
-    """Copilot names a repo as `owner/name`, and its host only in newer versions."""
-    host = text_field(start, "data", "context", "repositoryHost")
-    if not host:
-        host = "dev.azure.com" if text_field(start, "data", "context", "hostType") == "ado" else DEFAULT_HOST
-    return f"https://{host}/{slug}" if slug and is_slug(slug) else slug
+    """Copilot names a repo as `owner/name`, or on Azure DevOps as `organisation/project/name`."""
+    if not slug or not is_slug(slug):
+        return slug
+    if text_field(start, "data", "context", "hostType") == "ado":
+        project, _, name = slug.rpartition("/")
+        return f"https://dev.azure.com/{project}/_git/{name}"
+    host = text_field(start, "data", "context", "repositoryHost") or DEFAULT_HOST
+    return f"https://{host}/{slug}"
 
 
 # Config files and hooks

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Self
 
-from kapacitor.contract.repos import parse_repo
+from kapacitor.contract.repos import parse_repo, spellings
 from kapacitor.errors import CliError
 from kapacitor.local.config import CONFIG_FILE, load_config
 from kapacitor.local.places import is_absolute_path
@@ -40,7 +40,8 @@ class Exclusions:
         return any(_dashed(folder).startswith(_dashed(ignored)) for ignored in self.folders)
 
     def cover_repo(self, slug: str) -> bool:
-        return any(fnmatchcase(slug.lower(), pattern) for pattern in self.repo_patterns)
+        names = [spelling.lower() for spelling in spellings(slug)]
+        return any(fnmatchcase(name, pattern) for name in names for pattern in self.repo_patterns)
 
 
 def listed(key: str) -> list[str]:
@@ -70,7 +71,7 @@ def _patterns(entry: str) -> set[str]:
     written = entry.strip().rstrip("/").lower()
     patterns = {written}
     if repo := parse_repo(written.replace("*", _STAR)):
-        patterns.add(repo.slug.replace(_STAR, "*").lower())
+        patterns.update(spelling.replace(_STAR, "*").lower() for spelling in spellings(repo.slug))
     host, _, rest = written.removesuffix(".git").partition("/")
     if "." in host and "/" in rest:
         patterns.add(rest)
