@@ -6,8 +6,8 @@ import shlex
 from typing import NamedTuple
 
 from kapacitor.contract.recall import RECALL_NOTICE
-from kapacitor.contract.tools import ALL_TOOLS
 from kapacitor_server.transcripts.model import Record
+from kapacitor_server.transcripts.own_calls import Use, before_memory_text, use_by_script, use_by_shell, use_by_tool
 from kapacitor_server.transcripts.records import as_records, as_text
 
 RECALL_STUB = "[Recalled history is not stored again.]"
@@ -22,20 +22,11 @@ _PATH_KEYS = ("file_path", "filePath", "notebook_path", "absolute_path", "target
 _SEARCH_KEYS = ("pattern", "query", "glob_pattern")
 _REPLACEMENT_KEYS = (("old_string", "new_string"), ("oldString", "newString"), ("old_str", "new_str"))
 _PATCHED_FILE = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)$", re.M)
-# Agents add prefixes of their own to a tool's name, so these patterns are searched for anywhere in it.
-_HISTORY_TOOL_NAMES = [tool.name for tool in ALL_TOOLS if tool.returns_history]
-_RECALL_TOOL = re.compile("|".join(["kapacitor", *_HISTORY_TOOL_NAMES]), re.I)
-_WRITES_MEMORY = re.compile("|".join(tool.name for tool in ALL_TOOLS if tool.carries_memory))
-_RECALL_COMMAND = re.compile(
-    r"""(?<![\w.-])kapacitor["']?[ \t]+(?:--profile[ =]\S+ +)?"""
-    r"(?:find|turns|show|recap|errors|when|resume|memory|history|context|export|summarize|mcp)\b"
-    r"|KAPACITOR_(?:URL|TOKEN)[^\n]{0,400}/api/"
-)
-_MEMORY_COMMAND = re.compile(
-    r"""(?s)((?<![\w.-])kapacitor["']?[ \t]+(?:--profile[ =]\S+ +)?memory +(?:add|correct) ).*"""
-)
+_SCRIPT_TOOLS = frozenset({"exec", "execute"})
 _ABSOLUTE_PATH = re.compile(r"/|~|[A-Za-z]:/")
-_GIT_FOLDER = re.compile(r"\bgit -C \S+")
+# Windows has several spellings of a drive: `C:/`, `//?/C:/`, `/C:/`, and `/c/` in Git Bash or `/mnt/c/` in WSL.
+_DRIVE = re.compile(r"^(?:(?://\?/|/)?(?P<letter>[A-Za-z]):|(?:/mnt)?/(?P<mounted>[A-Za-z]))/")
+_WINDOWS_ROOT = re.compile(r"/?[A-Za-z]:/|//")
 _NOTICE_LINE = re.compile(rf"(?m)^[ \d→\t:]{{0,20}}{re.escape(RECALL_NOTICE)}")
 
 
@@ -53,10 +44,14 @@ def describe_call(tool: str, arguments: object) -> ToolCall:
     fields = dict(arguments) if isinstance(arguments, dict) else {"input": arguments or ""}
     command = shell_command(fields.pop("command", None) or fields.pop("cmd", None))
     body = as_text(fields.get("input") or fields.get("patchText")) or command
-    if _uses(_WRITES_MEMORY, tool, body):
+    tool_use = use_by_tool(tool, fields)
+    if tool in _SCRIPT_TOOLS:
+        tool_use = max(tool_use, use_by_script(as_text(fields.get("input") or fields.get("code"))))
+    if tool_use is Use.WRITES_MEMORY:
         return ToolCall(MEMORY_STUB, files=[], command="", edits=False, is_recall=True)
-    if "memory" in command:
-        command = _MEMORY_COMMAND.sub(rf"\1{MEMORY_STUB}", command)
+    shell_use = use_by_shell(command)
+    if shell_use is Use.WRITES_MEMORY:
+        command = before_memory_text(command) + MEMORY_STUB
 
     files = _PATCHED_FILE.findall(body) if "*** Begin Patch" in body else []
     edits = bool(files) or tool.lower() in _EDIT_TOOLS
@@ -70,23 +65,8 @@ def describe_call(tool: str, arguments: object) -> ToolCall:
 
     # An agent may save a tool's long result to a file that is named after the MCP server, and read it from there.
     reads_saved_result = any("mcp-kapacitor" in file for file in files)
-    is_recall = _uses(_RECALL_TOOL, tool, body) or _runs_recall_command(command) or reads_saved_result
+    is_recall = max(tool_use, shell_use) is not Use.NONE or reads_saved_result
     return ToolCall("\n".join(lines), files, command, edits, is_recall)
-
-
-def _uses(tool_names: re.Pattern[str], tool: str, body: str) -> bool:
-    """Whether the call is to one of these tools. Codex's `exec` calls other tools from the script in its body."""
-    if tool_names.search(tool):
-        return True
-    return tool == "exec" and bool(tool_names.search(body))
-
-
-def _runs_recall_command(command: str) -> bool:
-    if "kapacitor" not in command.lower():
-        return False
-    # `git -C kapacitor show` runs git in a folder of that name, and not our `show`.
-    without_git_folder = _GIT_FOLDER.sub("git", command)
-    return bool(_RECALL_COMMAND.search(without_git_folder))
 
 
 def _take_path(fields: Record) -> str:
@@ -152,4 +132,14 @@ def relative_path(path: str, cwd: str | None, root: str | None) -> str:
     if not root:
         return path
     root_prefix = root.replace("\\", "/").rstrip("/") + "/"
-    return path.removeprefix(root_prefix)
+    if not _WINDOWS_ROOT.match(root_prefix):
+        return path.removeprefix(root_prefix)
+    # Windows ignores letter case, and agents do not keep to one.
+    root_prefix = _with_plain_drive(root_prefix)
+    plain_path = _with_plain_drive(path)
+    is_inside = plain_path[: len(root_prefix)].lower() == root_prefix.lower()
+    return plain_path[len(root_prefix) :] if is_inside else path
+
+
+def _with_plain_drive(path: str) -> str:
+    return _DRIVE.sub(r"\g<letter>\g<mounted>:/", path)
