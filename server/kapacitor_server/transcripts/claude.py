@@ -15,12 +15,14 @@ from kapacitor_server.transcripts.records import (
     content_blocks,
     content_text,
 )
-from kapacitor_server.transcripts.tags import inside, without
+from kapacitor_server.transcripts.tags import inside, take_out, without
 
 _BOOKKEEPING = frozenset(
     {"api-request", "api-request-blob", "api-request-route", "api-request-shape", "agent-name", "atis-latch"}
     | {"call-started", "cost-state", "file-history-snapshot", "last-prompt", "mode", "permission-mode"}
-    | {"queue-operation", "tools-used"}
+    | {"queue-operation", "tools-used", "worktree-state", "relocated", "agent-color", "agent-setting", "tag"}
+    | {"file-history-delta", "attribution-snapshot", "content-replacement", "speculation-accept", "task-summary"}
+    | {"bridge-session", "frame-link", "history-suppression", "artifact-autoreact-ledger", "artifact-comment-monitor"}
 )
 _INJECTED_TAGS = (
     "system-reminder",
@@ -31,12 +33,25 @@ _INJECTED_TAGS = (
     "session-start-hook",
 )
 _NOT_SPEECH = ("<local-command-", "Caveat: The messages below were generated")
-_NOTICES = ("[Request interrupted by user", "Operation stopped by hook:", "Stop hook feedback:")
+_QUESTIONS_PUT_OFF = ("The user wants to clarify these questions", "The user has indicated they have provided enough")
+_ANSWER_SO_FAR = re.compile(r"^ +(?:Answer|User notes): (.+)$", re.M)
+_NOTICES = (
+    "[Request interrupted by user",
+    "Operation stopped by hook:",
+    "Stop hook feedback:",
+    "Another Claude session sent a message",
+    "This came from another Claude session",
+    "IMPORTANT: This is NOT from your user",
+    *_QUESTIONS_PUT_OFF,
+)
+_AGENT_MESSAGE_TAGS = ("teammate-message", "cross-session-message", "agent-message")
+_PERSONS_ORIGINS = ("", "human", "user")
 _COMPACTION_OPENING = "This session is being continued from a previous conversation"
 _COMPACTION_CLOSINGS = ("If you need specific details from before compaction", "Please continue the conversation from")
 _PLAN_OPENING = "Implement the following plan:"
 _PLAN_CLOSING = "If you need specific details from"
 _FEEDBACK_OPENING = "To tell you how to proceed, the user said:"
+_FEEDBACK_CLOSING = "\n\nNote: The user's next message"
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _MAX_AWAITED_TITLES = 200
 
@@ -91,8 +106,8 @@ class ClaudeReader(Reader):
         if kind.startswith("hook_"):
             self.note_injected(content_text(attachment.get("content")))
         # What the person types while the agent works is recorded only here.
-        if kind == "queued_command" and attachment.get("commandMode") == "prompt":
-            self._read_prompt(content_text(attachment.get("prompt")))
+        if kind == "queued_command" and (attachment.get("commandMode") == "prompt" or _origin(attachment) == "peer"):
+            self._read_by_origin(attachment, content_text(attachment.get("prompt")))
 
     def _read_summary(self, leaf: str, title: str) -> None:
         """A summary may be of another session. It names this one only if `leaf`, its last record, is in this file.
@@ -130,7 +145,7 @@ class ClaudeReader(Reader):
         results = [block for block in as_records(content) if block.get("type") == "tool_result"]
         for block in results:
             self._read_tool_result(block, as_record(record.get("toolUseResult")))
-        if not record.get("isMeta"):
+        if not record.get("isMeta") or _origin(record) == "peer":
             self._read_user_role(record, content_text(content))
 
     def _read_reply(self, message: Record, is_notice: bool) -> None:
@@ -177,7 +192,7 @@ class ClaudeReader(Reader):
         failed = block.get("is_error") is True
         feedback = ""
         if failed and output.startswith("The user doesn't want"):
-            output, _, feedback = output.partition(_FEEDBACK_OPENING)
+            output, feedback = _split_refusal(output)
         self.result(as_text(block.get("tool_use_id")), output, failed, subagent)
         # A result can carry the person's own words: why they refused the call, or their answers to its questions.
         answers = as_record(details.get("answers")).values()
@@ -185,7 +200,9 @@ class ClaudeReader(Reader):
 
     def _read_user_role(self, record: Record, text: str) -> None:
         plan = as_text(record.get("planContent"))
-        if record.get("isCompactSummary") or text.startswith(_COMPACTION_OPENING):
+        if _origin(record) not in _PERSONS_ORIGINS and not record.get("isCompactSummary") and not plan:
+            self._read_by_origin(record, text)
+        elif record.get("isCompactSummary") or text.startswith(_COMPACTION_OPENING):
             self.say("system", _compaction_summary(text))
         elif plan or text.startswith(_PLAN_OPENING):
             if not plan:
@@ -194,10 +211,17 @@ class ClaudeReader(Reader):
             self.propose_plan(plan)
             self.facts.plan_is_final = self.facts.plan is not None
             self.say("system", f"{_PLAN_OPENING}\n\n{plan.strip()}")
-        elif as_record(record.get("origin")).get("kind") == "task-notification":
-            self._read_notification(text)
         else:
             self._read_prompt(text)
+
+    def _read_by_origin(self, record: Record, text: str) -> None:
+        origin = _origin(record)
+        if origin == "task-notification":
+            self._read_notification(text)
+        elif origin in _PERSONS_ORIGINS and not record.get("isMeta"):
+            self._read_prompt(text)
+        else:
+            self.say("system", without(text, *_INJECTED_TAGS))
 
     def _read_notification(self, text: str) -> None:
         if report := inside(text, "result"):
@@ -225,7 +249,30 @@ class ClaudeReader(Reader):
         elif text.startswith(_NOTICES):
             self.say("system", text)
         else:
-            self.prompt(text)
+            self._read_speech(text)
+
+    def _read_speech(self, text: str) -> None:
+        """Other agents' messages are delivered under the user's role, alone or together with the person's words."""
+        messages, rest = take_out(text, *_AGENT_MESSAGE_TAGS)
+        for message in messages:
+            self.say("system", message)
+        if not rest.startswith(_NOTICES):
+            self.prompt(rest)
+
+
+def _origin(record: Record) -> str:
+    origin = record.get("origin")
+    return as_text(as_record(origin).get("kind") or origin)
+
+
+def _split_refusal(output: str) -> tuple[str, str]:
+    """Claude Code's words about a refused call, and the person's own."""
+    refusal, _, feedback = output.partition(_FEEDBACK_OPENING)
+    feedback, _, _ = feedback.partition(_FEEDBACK_CLOSING)
+    if feedback.lstrip().startswith(_QUESTIONS_PUT_OFF):
+        # Claude Code wrote this "feedback" itself. Only the answers in it are the person's.
+        return refusal + feedback, "\n".join(_ANSWER_SO_FAR.findall(feedback))
+    return refusal, feedback
 
 
 def _compaction_summary(text: str) -> str:

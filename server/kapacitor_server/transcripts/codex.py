@@ -3,6 +3,7 @@
 import re
 
 from kapacitor_server.text.clean import sanitise
+from kapacitor_server.transcripts.answers import answers_in
 from kapacitor_server.transcripts.model import MAIN, Kind, Record
 from kapacitor_server.transcripts.reader import Reader, UnknownRecord
 from kapacitor_server.transcripts.records import (
@@ -21,17 +22,31 @@ _BOOKKEEPING = frozenset({"world_state", "inter_agent_communication_metadata", "
 _REPEATED_EVENTS = re.compile(
     r"task_(started|complete)|turn_(started|complete|diff)|thread_.*|item_started|context_compacted|collab_.*"
     r"|.*_(begin|end|delta)|agent_reasoning_.*|(entered|exited)_review_mode|plan_update|view_image_tool_call"
+    r"|guardian_.*|hook_.*|mcp_startup_.*|undo_.*|model_.*|.*_(request|response)|request_(user_input|permissions)"
+    r"|session_configured|background_event|deprecation_notice|terminal_interaction|shutdown_complete|sub_agent_activity"
 )
-_REPEATED_RESPONSES = frozenset({"reasoning", "ghost_snapshot", "compaction", "additional_tools"})
-_REPEATED_ITEMS = frozenset({"ContextCompaction", "CollabAgentToolCall", "HookPrompt", "ImageView"})
+_REPEATED_RESPONSES = frozenset(
+    {"reasoning", "ghost_snapshot", "compaction", "compaction_summary", "context_compaction", "additional_tools"}
+    | {"tool_search_call", "tool_search_output", "image_generation_call"}
+)
+_REPEATED_ITEMS = frozenset(
+    {"ContextCompaction", "CollabAgentToolCall", "HookPrompt", "ImageView", "ImageGeneration", "DynamicToolCall"}
+    | {"EnteredReviewMode", "ExitedReviewMode", "Sleep"}
+)
 _EXIT_CODE = re.compile(r"^(?:Process exited with code|Exit code:) (?P<code>-?\d+)$", re.M)
-_IDE_REQUEST = "## My request for Codex:"
+_ATTACHMENT_HEADINGS = ("# Context from my IDE", "# Files mentioned by", "# Files pasted by", "# Selected text")
+_REQUEST_HEADING = re.compile(r"^## My request(?: for Codex)?:", re.M)
 _INJECTED = (
     "<environment_context>",
     "<user_instructions>",
     "# AGENTS.md instructions",
     "<user_shell_command>",
+    "<subagent_notification>",
+    "<turn_aborted>",
+    "<skill>",
+    "<hook_prompt",
 )
+_UUID_7 = re.compile(r"([0-9a-f]{8})-([0-9a-f]{4})-7[0-9a-f]{3}-")
 _PLAN_STEP = re.compile(r"""["']?step["']?: ?"([^"\n]{1,500})\"""")
 
 
@@ -45,8 +60,21 @@ class CodexReader(Reader):
         if kind == "session_meta" or (not kind and "id" in record):
             self._read_header(payload or record)
             return
-        if self._is_replayed(record):
+        if record.get("record_type") == "replay":  # The CLI adds this, having compared the file with its parent's.
+            self.notes["replay_ends_at"] = self.line_number + as_count(record.get("lines"))
+            self.notes["began"] = None
             return
+        if self._was_read(record):
+            return
+        if kind == "turn_context" or payload.get("type") in ("task_started", "turn_started"):
+            self._note_turn(as_text(payload.get("turn_id")))
+        if self._is_inherited(record):
+            if payload.get("type") == "token_count":
+                self._is_new_total(as_record(payload.get("info")))  # The thread may begin by stating it again.
+                return
+            # A fork keeps the turns that it copied. A subagent is shown within its parent, which has them.
+            if kind == "token_usage_record" or self.agent_id != MAIN or self._is_before_own_ordinals(record):
+                return
         match kind:
             case "event_msg":
                 self._read_event(payload)
@@ -70,17 +98,28 @@ class CodexReader(Reader):
             case _ if kind not in _BOOKKEEPING and "record_type" not in record:
                 raise UnknownRecord(kind)
 
-    def _is_replayed(self, record: Record) -> bool:
-        """Whether a numbered record is a subagent's copy of its parent's history, or has been read before."""
+    def _was_read(self, record: Record) -> bool:
         ordinal = record.get("ordinal")
-        if ordinal is None:
-            return False
-        if as_count(ordinal) < self.notes.get("own_from", 0):
-            return True
-        return not self.first_time(f"{ordinal} {self.at}")
+        return ordinal is not None and not self.first_time(f"{ordinal} {self.at}")
+
+    def _is_inherited(self, record: Record) -> bool:
+        """Whether the record is part of the parent's history, which a fork or a subagent may begin by replaying."""
+        matches_parents_file = self.line_number <= self.notes.get("replay_ends_at", 0)
+        return matches_parents_file or self._is_before_own_ordinals(record) or self.notes.get("in_older_turn", False)
+
+    def _is_before_own_ordinals(self, record: Record) -> bool:
+        ordinal = record.get("ordinal")
+        return ordinal is not None and as_count(ordinal) < self.notes.get("own_from", 0)
+
+    def _note_turn(self, turn_id: str) -> None:
+        """A replay gets new timestamps, but a turn's id still tells whether it began before this thread did."""
+        thread_began = self.notes.get("began")
+        if thread_began and turn_id:
+            turn_began = _milliseconds_in(turn_id)
+            self.notes["in_older_turn"] = turn_began is not None and turn_began < thread_began
 
     def _read_header(self, header: Record) -> None:
-        """Only the first header describes this session. A later one is its parent's, replayed by a fork."""
+        """Only the first header describes this session. A later one is its parent's, or opens its next file."""
         if not self.first_time("header"):
             if not self.facts.forked_from:
                 self.note_fork(as_text(header.get("id")))
@@ -89,6 +128,9 @@ class CodexReader(Reader):
         self.locate(as_text(header.get("cwd")), as_text(git.get("branch")), as_text(git.get("repository_url")))
         self.note_fork(as_text(header.get("forked_from_id")))
         self.notes["own_from"] = as_count(header.get("subagent_history_start_ordinal"))
+        may_replay = header.get("forked_from_id") or self.agent_id != MAIN
+        if may_replay and not self.notes["own_from"]:
+            self.notes["began"] = _milliseconds_in(as_text(header.get("id")))
 
     def _read_event(self, event: Record) -> None:
         match kind := as_text(event.get("type")):
@@ -106,11 +148,14 @@ class CodexReader(Reader):
                 self.say("system", as_text(event.get("message")))
             case "token_count":
                 info = as_record(event.get("info"))
-                running_total = str(as_record(info.get("total_token_usage")).get("total_tokens"))
-                if not self.notes.get("has_usage_records") and self.first_time(f"tokens {running_total}"):
+                if not self.notes.get("has_usage_records") and self._is_new_total(info):
                     self._count(as_record(info.get("last_token_usage")))
             case _ if not _REPEATED_EVENTS.fullmatch(kind):
                 raise UnknownRecord(f"event_msg/{kind}")
+
+    def _is_new_total(self, info: Record) -> bool:
+        running_total = as_record(info.get("total_token_usage")).get("total_tokens")
+        return self.first_time(f"tokens {running_total}")
 
     def _speak(self, form: str, speaker: Kind, text: str) -> None:
         """Some versions write speech in two forms, as an event and as an item.
@@ -123,11 +168,8 @@ class CodexReader(Reader):
             return
         if speaker != "user":
             self.say(speaker, text, self.notes.get("model"))
-        elif text.startswith("# Context from my IDE"):
-            _, _, request = text.rpartition(_IDE_REQUEST)
-            self.prompt(request)
-        elif not text.startswith(_INJECTED):
-            self.prompt(text)
+        elif not text.lstrip().startswith(_INJECTED):
+            self.prompt(_without_attachments(text))
 
     def _read_bare_message(self, message: Record) -> None:
         role = message.get("role")
@@ -224,9 +266,11 @@ class CodexReader(Reader):
         script = self.notes.get("scripts", {}).pop(call_id, None)
         if script is not None:
             self.call(call_id, "exec", script, self.notes.get("model"))
-        if not self.pending_call(call_id) or not self.first_time(f"result {call_id}"):
+        call = self.pending_call(call_id)
+        if not call or not self.first_time(f"result {call_id}"):
             return
         text = content_text(output.get("content") if isinstance(output, dict) else output)
+        answers = answers_in(call.tool, text)
         fields = as_record(embedded_json(text))
         failed = text.startswith(("Script failed", "apply_patch verification failed"))
         if "output" in fields and "metadata" in fields:
@@ -239,6 +283,7 @@ class CodexReader(Reader):
         elif fields:
             text = render_fields(fields)
         self.result(call_id, text, failed, as_text(fields.get("agent_id")))
+        self.prompt(answers)
 
     def _read_mail(self, text: str) -> None:
         """A message from another agent is either a subagent's report or a parent's instructions."""
@@ -247,6 +292,21 @@ class CodexReader(Reader):
             self.report(body)
         else:
             self.prompt(body)
+
+
+def _without_attachments(prompt: str) -> str:
+    """The app and the IDE extension list what is attached or open, and put the person's words under a last heading."""
+    opening = prompt.lstrip()
+    has_other_context = opening.startswith("#") and "## My request for Codex:" in opening
+    if opening.startswith(_ATTACHMENT_HEADINGS) or has_other_context:
+        return _REQUEST_HEADING.split(opening)[-1]
+    return prompt
+
+
+def _milliseconds_in(uuid: str) -> int | None:
+    """A UUID of version 7 begins with the time at which it was made."""
+    match = _UUID_7.match(uuid)
+    return int(match[1] + match[2], 16) if match else None
 
 
 def _as_patch(changes: Record) -> str:

@@ -2,6 +2,7 @@
 
 import re
 
+from kapacitor_server.transcripts.answers import answers_in
 from kapacitor_server.transcripts.model import Kind, Record
 from kapacitor_server.transcripts.reader import Reader, UnknownRecord
 from kapacitor_server.transcripts.records import as_count, as_record, as_records, as_text, as_time, content_text
@@ -9,6 +10,15 @@ from kapacitor_server.transcripts.tags import inside, without
 from kapacitor_server.transcripts.tool_calls import render_fields
 
 _CANNED_REPLY = "Got it. Thanks for the additional context!"
+_INJECTED_TAGS = ("hook_context", "session_context", "loaded_context")
+_ATTACHED_FILES = "--- Content from referenced files ---"
+_NOT_SPEECH = (
+    "System: Please continue.",
+    "System: Potential loop detected",
+    "This is the Gemini CLI. We are setting up the context",
+    "Here is the user's editor context",
+    "Here is a summary of changes in the user's editor context",
+)
 _FAILED_COMMAND = re.compile(r"^Exit Code: [1-9]", re.M)
 _WRAPPING = re.compile(r"</?untrusted_context>\n?|^Process Group PGID: \S+$", re.M)
 
@@ -37,13 +47,17 @@ class GeminiReader(Reader):
             content = [part for part in content if not as_record(part).get("thought")]
         whole_text = content_text(content)
         self.note_injected(whole_text)
-        text = without(whole_text, "hook_context", "session_context", "loaded_context").strip()
-        if kind == "user" and text.startswith("<state_snapshot>"):
+        text = without(whole_text, *_INJECTED_TAGS).strip()
+        if kind == "user" and _is_compaction_summary(text):
             # After a compaction, the recent messages are written again under new ids.
-            self.notes["replaying"] = True
-            self._say_once(key, "system", inside(text, "state_snapshot"))
+            summary = inside(text, "state_snapshot") or text
+            if not self.has_seen(f"{key} system {summary}"):
+                self.notes["replaying"] = True
+                self.notes["replay_ends_with"] = self.notes.get("last_exchange")
+            self._say_once(key, "system", summary)
         elif kind == "user":
-            self._say_once(key, "user", text)
+            displayed = without(content_text(message.get("displayContent")), *_INJECTED_TAGS).strip()
+            self._read_prompt(key, text, displayed)
         elif kind == "gemini":
             self._read_reply(message, key, text)
         elif kind == "error":
@@ -51,17 +65,38 @@ class GeminiReader(Reader):
         elif kind not in ("info", "warning"):
             raise UnknownRecord(as_text(kind))
 
+    def _read_prompt(self, key: str, sent: str, displayed: str) -> None:
+        """What is sent to the model may have a command expanded, and the files that the person named appended."""
+        if sent.startswith(_NOT_SPEECH) or self.has_seen(f"{key} user {sent}"):
+            return
+        without_files = sent.partition(_ATTACHED_FILES)[0].strip()
+        self._say_once(key, "user", displayed or without_files)
+        self.first_time(f"said user {without_files}")  # A replay has only what was sent.
+
     def _say_once(self, key: str, speaker: Kind, text: str, model: str = "") -> None:
         """Says `text`, unless this message has said it before or it is being replayed after a compaction."""
         if not text or not self.first_time(f"{key} {speaker} {text}"):
             return
         is_repeat = not self.first_time(f"said {speaker} {text}") or text == _CANNED_REPLY
-        if is_repeat and self.notes.get("replaying"):
+        is_replayed = is_repeat and self.notes.get("replaying")
+        if speaker in ("user", "assistant") and text != _CANNED_REPLY:
+            self._follow_replay(speaker, text, is_repeat)
+        if is_replayed:
             return
         if speaker == "user":
             self.prompt(text)
         else:
             self.say(speaker, text, model)
+
+    def _follow_replay(self, speaker: Kind, text: str, is_repeat: bool) -> None:
+        """A replay ends with the last words before the compaction, or at a new prompt. Later repeats are real."""
+        if speaker == "user":
+            self.notes["last_prompt"] = self.digest(text)
+        exchange = self.digest(f"{self.notes.get('last_prompt')} {text}")
+        self.notes["last_exchange"] = exchange
+        is_new_prompt = speaker == "user" and not is_repeat
+        if is_new_prompt or exchange == self.notes.get("replay_ends_with"):
+            self.notes["replaying"] = False
 
     def _read_reply(self, message: Record, key: str, text: str) -> None:
         model = as_text(message.get("model"))
@@ -96,6 +131,17 @@ class GeminiReader(Reader):
             failed = call["status"] == "error" or command_failed
             output = _WRAPPING.sub("", output).removeprefix("Output: ")
             self.result(call_id, output, failed, as_text(call.get("agentId")))
+            self.prompt(answers_in(name, output))
+
+
+def _is_compaction_summary(text: str) -> bool:
+    """The model writes it, and may think aloud before the snapshot or put a code fence around it."""
+    if text.startswith("<state_snapshot>"):
+        return True
+    if text.startswith("<scratchpad>"):
+        return "<state_snapshot>" in text
+    ends_with_snapshot = text.rstrip("`\n ").endswith("</state_snapshot>")
+    return ends_with_snapshot and "<overall_goal>" in text
 
 
 def _response_text(part: Record) -> str:

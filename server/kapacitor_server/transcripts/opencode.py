@@ -1,5 +1,6 @@
 """OpenCode sessions, as the CLI exports them from its database: one line for each finished message."""
 
+from kapacitor_server.transcripts.answers import answers_in
 from kapacitor_server.transcripts.model import Record
 from kapacitor_server.transcripts.reader import Reader, UnknownRecord
 from kapacitor_server.transcripts.records import as_count, as_record, as_records, as_text, as_time
@@ -42,6 +43,7 @@ class OpenCodeReader(Reader):
                 failed = part.get("status") == "error" or part.get("exit") not in (0, None)
                 self.call("call", as_text(part.get("tool")), part.get("input"), model)
                 self.result("call", inside(output, "task_result") or output, failed, as_text(part.get("sessionId")))
+                self.prompt(answers_in(as_text(part.get("tool")), output))
 
 
 def _unquoted(prompt: str) -> str:

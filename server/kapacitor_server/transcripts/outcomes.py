@@ -25,7 +25,9 @@ _TEST_FAILURE = re.compile(r"^(?:--- FAIL|FAIL\b|FAILED\b)|\b[1-9]\d{0,5} (?:fai
 _OPENS_PULL_REQUEST = re.compile(r"\b(?:gh pr|glab mr) create\b")
 _PULL_REQUEST_URL = re.compile(r"https://\S{1,300}/(?:pull|merge_requests)/(?P<number>\d+)")
 _TELLING_LINE = re.compile(r"(?i)error|fail|fatal|panic|denied|not found|cannot")
-_NOISE_LINE = re.compile(r"Exit code:? \d+|Traceback .*|Output:|Wall time.*|Chunk ID.*|Process exited.*")
+_NOISE_LINE = re.compile(
+    r"Exit code:? \d+|Traceback .*|Output:|Wall time.*|Chunk ID.*|Process exited.*|<.*with exit code -?\d+>"
+)
 
 
 class Outcome(NamedTuple):

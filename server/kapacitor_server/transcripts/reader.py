@@ -99,8 +99,17 @@ class Reader(ABC):
         self._seen[self._fingerprint(key)] = None
         return len(self._seen) > before
 
+    def digest(self, text: str) -> str:
+        """A short stand-in for `text` that may be kept in the notes."""
+        return self._fingerprint(text).hex()
+
     def _fingerprint(self, key: str) -> bytes:
         return hashlib.sha256(f"{self.agent_id} {key}".encode(errors="replace")).digest()[:_SEEN_BYTES]
+
+    @property
+    def line_number(self) -> int:
+        """Of the record being read, counted from 1."""
+        return self._batch.state.lines
 
     @property
     def stream(self) -> StreamState:
@@ -111,10 +120,7 @@ class Reader(ABC):
         return self._batch.streams.setdefault(self.agent_id, StreamBatch())
 
     def pending_call(self, call_id: str) -> PendingCall | None:
-        return self.stream.pending.get(self._call_key(call_id))
-
-    def _call_key(self, call_id: str) -> str:
-        return self._fingerprint(call_id).hex()
+        return self.stream.pending.get(self.digest(call_id))
 
     # Events
 
@@ -156,13 +162,13 @@ class Reader(ABC):
 
     def _await_result(self, call_id: str, call: PendingCall) -> None:
         pending = self.stream.pending
-        pending[self._call_key(call_id)] = call
+        pending[self.digest(call_id)] = call
         if len(pending) > _MAX_PENDING_CALLS:
             oldest = next(iter(pending))
             del pending[oldest]
 
     def result(self, call_id: str, output: str, failed: bool = False, subagent: str = "") -> None:
-        call = self.stream.pending.pop(self._call_key(call_id), None)
+        call = self.stream.pending.pop(self.digest(call_id), None)
         text = sanitise(output).strip("\r\n")
         if (call and call.is_recall) or tool_calls.holds_recalled_text(text):
             self.facts.used_recall = True
@@ -257,4 +263,4 @@ class Reader(ABC):
     def note_origin(self, *identity: object) -> None:
         """Remembers what identifies the session's first message, which a fork shares with its parent."""
         if self.agent_id == MAIN and not self.stream.count:
-            self.facts.origin = self._fingerprint(repr(identity)).hex()
+            self.facts.origin = self.digest(repr(identity))
