@@ -1,4 +1,4 @@
-"""Codex. Each thread is one rollout file, plain or compressed, and titles are in an index beside them."""
+"""Codex. A thread is one or more rollout files, plain or compressed, and titles are in an index beside them."""
 
 import contextlib
 import json
@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from kapacitor.agents import codex_rollouts
 from kapacitor.agents.agent import Agent, Headless, HookProtocol, Likeness, MemoryFiles, Payload, Phase
 from kapacitor.integrations.documents import open_document
 from kapacitor.integrations.entries import is_our_hook, our_hooks
@@ -29,11 +30,16 @@ TRUST_ADVICE = "Codex skips new or changed hooks until you trust them: start `co
 PASSED_VARIABLES = ["KAPACITOR_URL", "KAPACITOR_TOKEN", "KAPACITOR_CONFIG_DIR", "KAPACITOR_PROFILE"]
 """Codex gives MCP servers only a few of its own variables, unless their entry names more."""
 
-_THREAD_ID = re.compile(r"([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})\.jsonl")
+# Resuming may open a further rollout, whose name ends in `<thread>_<segment>`.
+_THREAD_ID = re.compile(r"([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})(?:_[\w-]+)?\.jsonl")
 _MAX_SUBAGENT_DEPTH = 20
 _APP_SERVER_SECONDS = 10
 
 # Transcripts
+
+
+_Rollouts = dict[str, list[Path]]
+"""Each thread's files, by the id in their names."""
 
 
 class _Thread(NamedTuple):
@@ -49,10 +55,11 @@ def find_sessions(home: Path, since: float = 0) -> Iterator[LocalSession]:
 
 def session_at(home: Path, path: Path) -> LocalSession:
     """The session that a rollout belongs to, as its main thread or as a subagent."""
-    rollouts = _rollouts(home) | {_thread_id(path): path}
-    wanted = next(_sessions(home, rollouts, [path]))
+    rollouts = _rollouts(home, path)
+    thread_id = _thread_id(path)
+    wanted = next(_sessions(home, rollouts, [thread_id]))
     # Only a rollout that was written after the session began can be one of its subagents.
-    sessions = _sessions(home, rollouts, [path, *_written_since(rollouts, wanted.started_at)])
+    sessions = _sessions(home, rollouts, [thread_id, *_written_since(rollouts, wanted.started_at)])
     return next(session for session in sessions if session.id == wanted.id)
 
 
@@ -61,41 +68,44 @@ def _thread_id(path: Path) -> str:
     return match[1] if match else path.name.partition(".")[0]
 
 
-def _rollouts(home: Path) -> dict[str, Path]:
-    """Each thread's file. Where a thread has both forms, the plain one is the newer, so it is looked for last."""
-    rollouts = {}
+def _rollouts(home: Path, *named_by_hook: Path) -> _Rollouts:
+    """Where a rollout has both forms, the plain one is the newer, so it is looked for last."""
+    paths = []
     for suffix in (".jsonl.zst", ".jsonl"):
         for folder in ("archived_sessions", "sessions"):
-            for path in sorted(home.glob(f"{folder}/**/*{suffix}")):
-                rollouts[_thread_id(path)] = path
+            paths += sorted(home.glob(f"{folder}/**/*{suffix}"))
+    by_name = {path.name.removesuffix(".zst"): path for path in [*paths, *named_by_hook]}
+    rollouts: _Rollouts = {}
+    for path in by_name.values():
+        rollouts.setdefault(_thread_id(path), []).append(path)
     return rollouts
 
 
-def _written_since(rollouts: dict[str, Path], since: float) -> list[Path]:
-    return [path for path in rollouts.values() if last_modified([LocalFile(path)]) >= since]
+def _written_since(rollouts: _Rollouts, since: float) -> list[str]:
+    return [thread_id for thread_id, paths in rollouts.items() if last_modified(list(map(LocalFile, paths))) >= since]
 
 
-def _sessions(home: Path, rollouts: dict[str, Path], paths: list[Path]) -> Iterator[LocalSession]:
-    """The sessions that these rollouts belong to, with each subagent's file under its topmost parent."""
-    threads: dict[Path, _Thread] = {}
+def _sessions(home: Path, rollouts: _Rollouts, thread_ids: list[str]) -> Iterator[LocalSession]:
+    """The sessions that these threads belong to, with each subagent's file under its topmost parent."""
+    threads: dict[str, _Thread] = {}
 
-    def root_of(path: Path, depth: int = 0) -> LocalSession:
-        if path not in threads:
-            threads[path] = _read_thread(path)
-        thread, parent_id = threads[path]
+    def root_of(thread_id: str, depth: int = 0) -> LocalSession:
+        if thread_id not in threads:
+            threads[thread_id] = _read_thread(thread_id, rollouts)
+        thread, parent_id = threads[thread_id]
         if parent_id is None:
             return thread
         if parent_id in rollouts and depth < _MAX_SUBAGENT_DEPTH:
-            return root_of(rollouts[parent_id], depth + 1)
+            return root_of(parent_id, depth + 1)
         # The parent's file is gone, so the session has only its subagents' files.
         return LocalSession("codex", parent_id, started_at=thread.started_at, cwd=thread.cwd, remote=thread.remote)
 
     sessions: dict[str, LocalSession] = {}
-    for path in dict.fromkeys(paths):
-        root = root_of(path)
+    for thread_id in dict.fromkeys(thread_ids):
+        root = root_of(thread_id)
         session = sessions.setdefault(root.id, root)
-        if threads[path].parent_id:
-            session.files += threads[path].session.files
+        if threads[thread_id].parent_id:
+            session.files += threads[thread_id].session.files
     titles = _titles(home)
     for session in sessions.values():
         session.title = titles.get(session.id)
@@ -103,25 +113,27 @@ def _sessions(home: Path, rollouts: dict[str, Path], paths: list[Path]) -> Itera
         yield session
 
 
-def _read_thread(path: Path) -> _Thread:
-    file = LocalFile(path)
-    thread = LocalSession("codex", _thread_id(path), [file])
-    for record in head_records(thread, path):
-        if record.get("type") != "session_meta":
-            continue
-        header = record.get("payload")
-        thread.id = text_field(header, "id") or thread.id
-        thread.cwd = text_field(header, "cwd")
-        thread.remote = text_field(header, "git", "repository_url")
-        thread.started_at = seconds(text_field(record, "timestamp"))
-        spawn = ("source", "subagent", "thread_spawn")
-        parent_id = text_field(header, "parent_thread_id") or text_field(header, *spawn, "parent_thread_id")
-        if parent_id:
-            file.agent_id = thread.id
-            file.agent_type = text_field(header, *spawn, "agent_role")
-            file.description = text_field(header, "agent_path")
-        return _Thread(thread, parent_id)
-    return _Thread(thread, None)
+def _read_thread(thread_id: str, rollouts: _Rollouts) -> _Thread:
+    paths = codex_rollouts.in_order(rollouts[thread_id])
+    thread = LocalSession("codex", thread_id)
+    headers = (record for record in head_records(thread, paths[0]) if record.get("type") == "session_meta")
+    record = next(headers, {})
+    header = record.get("payload")
+    thread.id = text_field(header, "id") or thread.id
+    thread.cwd = text_field(header, "cwd")
+    thread.remote = text_field(header, "git", "repository_url")
+    thread.started_at = seconds(text_field(record, "timestamp"))
+
+    spawn = ("source", "subagent", "thread_spawn")
+    parent_id = text_field(header, "parent_thread_id") or text_field(header, *spawn, "parent_thread_id")
+    copied_id = text_field(header, "forked_from_id") or parent_id or ""
+    file = codex_rollouts.thread_file(paths, codex_rollouts.in_order(rollouts.get(copied_id, [])))
+    if parent_id:
+        file.agent_id = thread.id
+        file.agent_type = text_field(header, *spawn, "agent_role")
+        file.description = text_field(header, "agent_path")
+    thread.files.append(file)
+    return _Thread(thread, parent_id)
 
 
 def _titles(home: Path) -> dict[str | None, str | None]:

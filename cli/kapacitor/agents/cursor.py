@@ -61,15 +61,28 @@ def _move_subagents_to_parents(sessions: list[LocalSession]) -> None:
 
 
 def _session(folder: Path, path: Path) -> LocalSession:
-    files = [LocalFile(path)]
-    if path.suffix == ".txt":
-        files[0].export = functools.partial(_text_as_lines, path)
+    files = [_transcript(path)]
     if path.parent != folder:
-        files += [LocalFile(child, agent_id=child.stem) for child in sorted(path.parent.glob("subagents/*.jsonl"))]
+        files += [_transcript(child, agent_id=child.stem) for child in sorted(path.parent.glob("subagents/*.jsonl"))]
     workspace_name = folder.parent.name
     workspace = _find_workspace(Path("/"), workspace_name)
     cwd = str(workspace) if workspace else "/" + workspace_name.replace("-", "/")
     return LocalSession("cursor", path.stem, files, last_modified(files), cwd=cwd, cwd_is_guess=workspace is None)
+
+
+def _transcript(path: Path, agent_id: str = "") -> LocalFile:
+    read = _text_as_lines if path.suffix == ".txt" else _lasting_lines
+    return LocalFile(path, agent_id, export=functools.partial(read, path), export_size=LocalFile(path).size)
+
+
+def _lasting_lines(path: Path) -> Iterator[bytes]:
+    """Cursor writes the next turn over a last `turn_ended` line. Sending that would make each turn a rewrite."""
+    held: list[bytes] = []
+    for line in finished_lines(path):
+        held.append(line)
+        if b'"turn_ended"' not in line or parse_record(line).get("type") != "turn_ended":
+            yield from held
+            held.clear()
 
 
 @functools.cache

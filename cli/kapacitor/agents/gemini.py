@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from kapacitor.agents import gemini_chats
 from kapacitor.agents.agent import Agent, HookProtocol, Likeness, Payload, Phase
 from kapacitor.integrations.target import GROUPED_HOOKS, Hooks, Target
 from kapacitor.local.transcripts import (
@@ -43,10 +44,21 @@ def _short_id(path: Path) -> str:
 
 
 def _sessions(paths: list[Path]) -> list[LocalSession]:
-    """Resuming leaves a throwaway file with the same id. The real one is the largest, in the newer format."""
-    best_last = sorted(paths, key=lambda path: (path.suffix == ".jsonl", path.stat().st_size))
-    by_id = {session.id: session for session in map(_session, best_last)}
-    return list(by_id.values())
+    by_id: dict[str, list[LocalSession]] = {}
+    for session in map(_session, sorted(set(paths))):
+        by_id.setdefault(session.id, []).append(session)
+    return [_merged(namesakes) for namesakes in by_id.values()]
+
+
+def _merged(namesakes: list[LocalSession]) -> LocalSession:
+    """One session from the files that carry its id, given oldest first."""
+    session = namesakes[0]
+    if len(namesakes) > 1:
+        in_subagent_folder = session.files[1:]
+        session.files = gemini_chats.arrange([namesake.files[0] for namesake in namesakes]) + in_subagent_folder
+        session.modified_at = max(namesake.modified_at for namesake in namesakes)
+        session.problem = next(filter(None, (namesake.problem for namesake in namesakes)), None)
+    return session
 
 
 def _session(path: Path) -> LocalSession:
@@ -67,7 +79,8 @@ def _session(path: Path) -> LocalSession:
 
 
 def _messages_as_lines(document: dict[str, Any]) -> Iterator[bytes]:
-    for message in document.get("messages") or []:
+    messages = document.get("messages")
+    for message in messages if isinstance(messages, list) else ():
         yield json.dumps(message).encode()
 
 

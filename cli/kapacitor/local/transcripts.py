@@ -25,6 +25,8 @@ class LocalFile:
     description: str | None = None
     export: Callable[[], Iterator[bytes]] | None = None
     """Makes the lines, where `path` is not a file of lines."""
+    export_size: int = 0
+    """About how many bytes `export` makes, where that is known."""
 
     def lines(self) -> Iterator[bytes]:
         return self.export() if self.export else finished_lines(self.path)
@@ -32,7 +34,7 @@ class LocalFile:
     @property
     def size(self) -> int:
         if self.export:
-            return 0
+            return self.export_size
         try:
             return self.path.stat().st_size
         except OSError:
