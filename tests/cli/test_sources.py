@@ -55,6 +55,15 @@ def test_a_codex_thread_that_resumes_into_another_file_grows_by_hook_and_import(
     assert len(ada.get(f"/sessions/{THREAD}/generations")) == 1
 
 
+def test_a_rollout_belongs_to_the_thread_in_its_header_and_its_copy_counts_once(tmp_path):
+    opening = [codex_header(THREAD), *codex_turn("Count", "Nine.")]
+    write_rollout(tmp_path, THREAD, opening)
+    resumed = write_rollout(tmp_path, CHILD, [*opening, *codex_turn("Ring", "Done.", at=LATER)], day=2)
+    (session,) = codex.find_sessions(tmp_path)
+    assert texts_by_stream(session) == {"": ["Count", "Nine.", "Ring", "Done."]}
+    assert texts_by_stream(codex.session_at(tmp_path, resumed)) == texts_by_stream(session)
+
+
 @pytest.mark.parametrize(
     ("link", "texts"),
     [("forked_from_id", ["Count", "Nine.", "Ring", "Done."]), ("parent_thread_id", ["Ring", "Done."])],

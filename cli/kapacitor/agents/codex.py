@@ -87,6 +87,7 @@ def _written_since(rollouts: _Rollouts, since: float) -> list[str]:
 
 def _sessions(home: Path, rollouts: _Rollouts, thread_ids: list[str]) -> Iterator[LocalSession]:
     """The sessions that these threads belong to, with each subagent's file under its topmost parent."""
+    rollouts, thread_ids = _regrouped(rollouts, thread_ids)
     threads: dict[str, _Thread] = {}
 
     def root_of(thread_id: str, depth: int = 0) -> LocalSession:
@@ -111,6 +112,19 @@ def _sessions(home: Path, rollouts: _Rollouts, thread_ids: list[str]) -> Iterato
         session.title = titles.get(session.id)
         session.modified_at = last_modified(session.files)
         yield session
+
+
+def _regrouped(rollouts: _Rollouts, thread_ids: list[str]) -> tuple[_Rollouts, list[str]]:
+    """A rollout belongs to the thread that its header names, even if its name holds another id."""
+    regrouped = dict(rollouts)
+    true_ids = []
+    for id_in_name in dict.fromkeys(thread_ids):
+        paths = rollouts[id_in_name]
+        true_id = codex_rollouts.id_in_header(paths[0]) or id_in_name
+        if true_id != id_in_name:
+            regrouped[true_id] = [*regrouped.get(true_id, []), *paths]
+        true_ids.append(true_id)
+    return regrouped, true_ids
 
 
 def _read_thread(thread_id: str, rollouts: _Rollouts) -> _Thread:

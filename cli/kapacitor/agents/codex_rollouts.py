@@ -29,13 +29,21 @@ def _is_later_segment(path: Path) -> bool:
 
 
 def _opened_at(path: Path) -> float:
-    header = next(iter(_first_records(path)), {})
-    return seconds(text_field(header, "timestamp"))
+    return seconds(text_field(_header(path), "timestamp"))
 
 
-def _first_records(path: Path) -> list[dict[str, Any]]:
+def id_in_header(path: Path) -> str | None:
+    header = _header(path)
+    return text_field(header, "payload", "id") if header.get("type") == "session_meta" else None
+
+
+def _header(path: Path) -> dict[str, Any]:
+    return next(iter(_first_records(path, 1)), {})
+
+
+def _first_records(path: Path, count: int) -> list[dict[str, Any]]:
     with suppress(CliError):  # It is reported when the file is uploaded.
-        return [parse_record(line) for line in islice(finished_lines(path), _LINES_BEFORE_FIRST_TURN)]
+        return [parse_record(line) for line in islice(finished_lines(path), count)]
     return []
 
 
@@ -53,7 +61,8 @@ def thread_file(paths: list[Path], parent_paths: list[Path]) -> LocalFile:
 
 def _shows_where_replay_ends(path: Path) -> bool:
     """Newer versions number their records, or give each turn an id that holds its time. The server reads both."""
-    payloads = [record["payload"] for record in _first_records(path) if isinstance(record.get("payload"), dict)]
+    records = _first_records(path, _LINES_BEFORE_FIRST_TURN)
+    payloads = [record["payload"] for record in records if isinstance(record.get("payload"), dict)]
     header = payloads[0] if payloads else {}
     if header.get("subagent_history_start_ordinal") or header.get("history_base"):
         return True
