@@ -1,7 +1,7 @@
 """Grants and their tokens. A grant is one way in for one member: an API token, a device or a browser."""
 
 from datetime import datetime, timedelta
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -25,7 +25,7 @@ GRANT_NAMES = TextColumns("grants", ("name",), "true FOR NO KEY UPDATE")
 _UNEXPIRED = "(k.expires_at IS NULL OR k.expires_at > now())"
 _HOLDER = f"""
     SELECT t.slug AS tenant, m.id AS member_id, m.username, m.role, g.scope, g.id AS grant_id, g.client_id,
-           coalesce(g.last_used_at < now() - interval '5 minutes', true) AS needs_stamp
+           coalesce(g.last_used_at < greatest(now() - interval '5 minutes', g.refreshed_at), true) AS needs_stamp
     FROM tokens k
     JOIN grants g ON g.tenant_id = k.tenant_id AND g.id = k.grant_id
     JOIN members m ON m.tenant_id = g.tenant_id AND m.id = g.member_id
@@ -63,6 +63,12 @@ _STORE_TOKEN = """
 _SPEND_TOKEN = (
     "UPDATE tokens SET spent_at = now() WHERE tenant_id = :tenant AND hash = :hash AND spent_at IS NULL RETURNING 1"
 )
+_NOTE_REFRESH = "UPDATE grants SET refreshed_at = now() WHERE tenant_id = :tenant AND id = :id"
+_SPENT_TOKEN = """
+    SELECT now() - k.spent_at AS spent_for, coalesce(g.refreshed_at > k.spent_at, false) AS was_refreshed_since,
+           coalesce(g.last_used_at > k.spent_at, false) AS was_used_since
+    FROM tokens k JOIN grants g ON g.tenant_id = k.tenant_id AND g.id = k.grant_id
+    WHERE k.tenant_id = :tenant AND k.hash = :hash"""
 _DELETE_EXPIRED_TOKENS = "DELETE FROM tokens WHERE tenant_id = :tenant AND expires_at < now()"
 
 _BROWSERS = {"Edg/": "Edge", "Firefox/": "Firefox", "Chrome/": "Chrome", "Safari/": "Safari"}
@@ -86,6 +92,14 @@ class Grant(Struct):
 class NewToken(Struct):
     id: int
     token: str
+
+
+class SpentToken(NamedTuple):
+    """How long ago a refresh token was first used, and what has happened to its grant since."""
+
+    spent_for: timedelta
+    was_refreshed_since: bool
+    was_used_since: bool
 
 
 def not_logged_in() -> Unauthenticated:
@@ -126,9 +140,12 @@ async def lock_grant(tx: Tx, grant_id: int) -> bool:
     return bool(await tx.value(_LOCK_GRANT, id=grant_id))
 
 
-async def spend_token(tx: Tx, token_hash: bytes) -> bool:
-    """False if it was spent before."""
-    return bool(await tx.value(_SPEND_TOKEN, hash=token_hash))
+async def spend_token(tx: Tx, grant_id: int, token_hash: bytes) -> SpentToken | None:
+    """None on the token's first use."""
+    if await tx.value(_SPEND_TOKEN, hash=token_hash):
+        await tx.run(_NOTE_REFRESH, id=grant_id)
+        return None
+    return await tx.only(SpentToken, _SPENT_TOKEN, hash=token_hash)
 
 
 async def holder_named(tx: Tx, ctx: Context, username: str | None) -> StoredMember:

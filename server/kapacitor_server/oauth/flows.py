@@ -1,6 +1,7 @@
 """Our side of Authlib's grants and endpoints. Authlib is synchronous: these run in a thread and call back to the loop."""
 
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 from anyio import from_thread
@@ -95,7 +96,8 @@ class RefreshGrant(rfc6749.RefreshTokenGrant):
         return refresh_token
 
     def save_token(self, token: dict[str, Any]) -> None:
-        _save(self, self.server.store.rotate, self.request.refresh_token, token)
+        rotate = partial(self.server.store.rotate, may_be_shared=self.request.payload.data.get("shared") == "true")
+        _save(self, rotate, self.request.refresh_token, token)
 
     def revoke_old_credential(self, refresh_token: IssuedToken) -> None:
         """Saving the new token has spent it."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
+from kapacitor.contract.oauth import CLI_CLIENT_ID
 from kapacitor_server.context import Context, Services
 from kapacitor_server.db.pool import Tx
 from kapacitor_server.identity import audit, grants
@@ -16,6 +17,7 @@ from kapacitor_server.problems import Gone
 CODE_LIFETIME = timedelta(minutes=5)
 DEVICE_LIFETIME = timedelta(minutes=15)
 REFRESH_LIFETIME = timedelta(days=90)
+REFRESH_GRACE = timedelta(seconds=60)
 POLL_SECONDS = 2
 
 _TOKEN = """
@@ -86,14 +88,15 @@ class Store:
         async with self.services.db.transaction(tenant_of(secret, *kinds), read_only=True) as tx:
             return await tx.first(IssuedToken, _TOKEN, hash=hashed(secret))
 
-    async def rotate(self, old: IssuedToken, token: dict[str, Any]) -> bool:
-        """A refresh token that comes twice was copied, so every token of its grant is revoked."""
+    async def rotate(self, old: IssuedToken, token: dict[str, Any], *, may_be_shared: bool) -> bool:
+        """A refresh token that comes again after its grace was copied, so every token of its grant is revoked."""
         async with self.services.db.transaction(old.tenant_id) as tx:
             if not await grants.lock_grant(tx, old.grant_id):
                 return False
             if not await active_member(tx, old.member_id):
                 return False
-            if not await grants.spend_token(tx, old.hash):
+            spent = await grants.spend_token(tx, old.grant_id, old.hash)
+            if spent and not _is_in_grace(spent, old.client_id, may_be_shared):
                 await _revoke(tx, old.grant_id, "its refresh token was used twice")
                 return False
             await _store_pair(tx, old.grant_id, token)
@@ -121,6 +124,16 @@ class Store:
         async with self.services.db.transaction(device.tenant_id) as tx:
             was_unspent = await tx.value(_SPEND_DEVICE, hash=device.hash)
             return bool(was_unspent and await _open_grant(tx, device, token))
+
+
+def _is_in_grace(spent: grants.SpentToken, client_id: str, may_be_shared: bool) -> bool:
+    """A client repeats a refresh when the answer was lost, or when several of its processes hold the same token."""
+    if spent.spent_for > REFRESH_GRACE or spent.was_refreshed_since:
+        return False
+    # Release 0.1.0 promises its CLI that a copy of a token revokes the login. Once the new tokens are in use, the
+    # answer was not lost, so that promise holds for a CLI that does not waive it.
+    is_sole_holder = client_id == CLI_CLIENT_ID and not may_be_shared
+    return not (is_sole_holder and spent.was_used_since)
 
 
 async def _open_grant(tx: Tx, code: AuthorizationCode | DeviceCode, token: dict[str, Any]) -> int | None:
