@@ -11,6 +11,7 @@ from typing import Any, LiteralString, TypeVar
 import asyncpg
 
 from kapacitor_server import metrics
+from kapacitor_server.db import heartbeat
 from kapacitor_server.problems import SetupError, Unavailable
 
 log = logging.getLogger(__name__)
@@ -29,9 +30,18 @@ _OUTAGES = (
     asyncpg.TransactionRollbackError,
     asyncpg.PostgresSystemError,
     asyncpg.IdleInTransactionSessionTimeoutError,
+    asyncpg.LockNotAvailableError,
     asyncpg.ReadOnlySQLTransactionError,
     asyncpg.TargetServerAttributeNotMatched,
 )
+_STATEMENT_SECONDS = 60
+_LOCK_WAIT_SECONDS = 5
+_APPLICATION = "kapacitor-server"
+# Between a statement's preparation and its values, a connection counts as active, and no timeout of PostgreSQL's runs.
+_END_SILENT_CONNECTIONS = """
+    SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+    WHERE datname = current_database() AND usename = session_user AND application_name = $1
+      AND state = 'active' AND wait_event = 'ClientRead' AND state_change < now() - make_interval(secs => $2)"""
 _LOCK = "SELECT pg_advisory_xact_lock(hashtextextended(:name, :tenant))"
 _TRY_LOCK = "SELECT pg_try_advisory_xact_lock(hashtextextended(:name, :tenant))"
 TABLE_OWNER_IF_PRIVILEGED = """
@@ -53,8 +63,9 @@ class Tx:
     The SQL is a named constant, or is composed of such constants. Values only ever travel as parameters.
     """
 
-    def __init__(self, connection: Any, tenant_id: int | None, member_id: int | None) -> None:
+    def __init__(self, connection: Any, turn: asyncio.Lock, tenant_id: int | None, member_id: int | None) -> None:
         self._connection = connection
+        self._turn = turn
         self.tenant_id = tenant_id or 0
         self.member_id = member_id
         self.announcements: set[str] = set()
@@ -79,11 +90,13 @@ class Tx:
 
     async def rows(self, sql: LiteralString, /, **values: Any) -> list[Row]:
         """For unpacking on the spot. What leaves a module is a typed value, from `all`, `first` or `only`."""
-        rows: list[Row] = await self._connection.fetch(*self._bind(sql, values))
+        async with self._turn:
+            rows: list[Row] = await self._connection.fetch(*self._bind(sql, values))
         return rows
 
     async def row(self, sql: LiteralString, /, **values: Any) -> Row | None:
-        row: Row | None = await self._connection.fetchrow(*self._bind(sql, values))
+        async with self._turn:
+            row: Row | None = await self._connection.fetchrow(*self._bind(sql, values))
         return row
 
     async def one(self, sql: LiteralString, /, **values: Any) -> Row:
@@ -91,13 +104,15 @@ class Tx:
         return row
 
     async def value(self, sql: LiteralString, /, **values: Any) -> Any:
-        return await self._connection.fetchval(*self._bind(sql, values))
+        async with self._turn:
+            return await self._connection.fetchval(*self._bind(sql, values))
 
     async def column(self, sql: LiteralString, /, **values: Any) -> list[Any]:
         return [row[0] for row in await self.rows(sql, **values)]
 
     async def run(self, sql: LiteralString, /, **values: Any) -> None:
-        await self._connection.execute(*self._bind(sql, values))
+        async with self._turn:
+            await self._connection.execute(*self._bind(sql, values))
 
     async def lock(self, name: str) -> None:
         """Waits for any other transaction of this tenant that took the same name."""
@@ -113,8 +128,8 @@ class Database:
         self._timeout = timeout
         # Nothing is set for longer than a transaction, so PgBouncer can share the connections.
         self._preamble = (
-            "SET LOCAL jit = off; SET LOCAL statement_timeout = '60s';"
-            "SET LOCAL idle_in_transaction_session_timeout = '10min';"  # so a frozen server loses its locks
+            f"SET LOCAL jit = off; SET LOCAL statement_timeout = '{_STATEMENT_SECONDS}s';"
+            f"SET LOCAL idle_in_transaction_session_timeout = '{heartbeat.IDLE_SECONDS}s';"
         )
         if role:
             self._preamble += f"SET LOCAL ROLE {role};"
@@ -132,8 +147,9 @@ class Database:
             max_size=size,
             reset=keep_as_is,
             timeout=timeout,
-            command_timeout=90,
+            command_timeout=_STATEMENT_SECONDS + 5,
             statement_cache_size=0 if is_pooled else 200,
+            server_settings={"application_name": _APPLICATION},
         )
         try:
             yield cls(pool, role, timeout)
@@ -153,6 +169,10 @@ class Database:
     ) -> AsyncIterator[Tx]:
         """Commits when the block ends. A read-only one sees a single snapshot. With no tenant, no tenant's rows."""
         begin = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;" if read_only else "BEGIN;"
+        if member_id and not read_only:
+            # A request that waits for a lock holds a connection, and its client will try again. The operator's
+            # commands wait, because they have to visit even a session that a long upload holds.
+            begin += f"SET LOCAL lock_timeout = '{_LOCK_WAIT_SECONDS}s';"
         tenant = f"SET LOCAL kapacitor.tenant = '{int(tenant_id) if tenant_id else ''}'"
         metrics.TRANSACTIONS.inc()
         try:
@@ -160,7 +180,8 @@ class Database:
                 try:
                     # This timeout catches a database that hangs, and a pooler with no connection to spare.
                     await connection.execute(begin + self._preamble + tenant, timeout=self._timeout)
-                    yield Tx(connection, tenant_id, member_id)
+                    async with heartbeat.heartbeat(connection) as turn:
+                        yield Tx(connection, turn, tenant_id, member_id)
                 except BaseException as error:
                     await _roll_back(connection, has_answered=not isinstance(error, TimeoutError))
                     raise
@@ -172,10 +193,19 @@ class Database:
                 await (
                     self._pool.expire_connections()
                 )  # after a failover, they are still connected to the former primary
+            if isinstance(error, asyncpg.LockNotAvailableError):
+                await self._end_silent_connections()
             reason = "is out of disk space" if isinstance(error, asyncpg.DiskFullError) else "is down or busy"
             raise Unavailable(f"The server's database {reason}. Try again shortly.", retry_after=1) from error
         finally:
             metrics.TRANSACTIONS.dec()
+
+    async def _end_silent_connections(self) -> None:
+        """One of them may hold the lock that a request has just given up on."""
+        with suppress(*_OUTAGES, asyncpg.PostgresError):
+            # The transaction keeps the statement's two steps on one of a pooler's connections.
+            async with asyncio.timeout(self._timeout), self._pool.acquire() as connection, connection.transaction():
+                await connection.execute(_END_SILENT_CONNECTIONS, _APPLICATION, heartbeat.IDLE_SECONDS)
 
 
 async def _probe(url: str) -> tuple[str | None, bool]:

@@ -5,7 +5,7 @@ import os
 import tempfile
 import time
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import IO
 
 from kapacitor.contract.uploads import MAX_UPLOAD_BYTES, MB
@@ -18,6 +18,7 @@ _LIVE_TURN_BYTES = 8 * 1024
 """An upload that is larger than this as sent is taken for a part of an import, not a turn of a live session."""
 _ORDINARY_UPLOAD_BYTES = 8 * MB
 _QUEUE_SECONDS = 30
+_GIVE_WAY_SECONDS = 5
 _RECENT_SECONDS = 2
 
 
@@ -27,8 +28,11 @@ class UploadGate:
     def __init__(self, at_once: int) -> None:
         self._ordinary_places = asyncio.Semaphore(at_once)
         self._large_place = asyncio.Semaphore(1)
-        # One tenant never takes every place, so its import cannot hold up another tenant's live session.
-        self._places_per_tenant = max(at_once - 1, 1)
+        # A tenant leaves a place for other tenants, and a member leaves one for teammates. So neither an import nor
+        # uploads that are stuck hold up someone else's live session.
+        self._places_per_tenant = max(at_once - 1, 2)
+        self._places_per_member = self._places_per_tenant - 1
+        self._member_places: dict[tuple[int, int], asyncio.Semaphore] = {}
         self._tenant_places: dict[int, asyncio.Semaphore] = {}
         self._tenant_import_place: dict[int, asyncio.Semaphore] = {}
         self._last_seen: dict[int, float] = {}
@@ -45,15 +49,17 @@ class UploadGate:
         The body is received into a temporary file first, so that a slow sender holds no place.
         """
         encoding = content_encoding(request)
+        member = (tenant_id, request.state.caller.member_id)
+        member_places = self._member_places.setdefault(member, asyncio.Semaphore(self._places_per_member))
         with tempfile.SpooledTemporaryFile(MB) as spool:
             await _receive(request, spool)
             # The real size shows only on decompressing, so every upload is first tried as an ordinary one.
-            async with self._ordinary_turn(tenant_id, sent_bytes=spool.tell()):
+            async with _turn(member_places), self._ordinary_turn(tenant_id, sent_bytes=spool.tell()):
                 data = await asyncio.to_thread(_decompressed, spool, encoding, _ORDINARY_UPLOAD_BYTES)
                 if data is not None:
                     yield data
                     return
-            async with _turn(self._large_place):
+            async with _turn(member_places), _turn(self._large_place):
                 data = await asyncio.to_thread(_decompressed, spool, encoding, MAX_UPLOAD_BYTES)
                 if data is None:
                     raise too_large()
@@ -65,7 +71,8 @@ class UploadGate:
             # While another tenant is active, an import goes one batch at a time, to leave that tenant a core.
             if sent_bytes > _LIVE_TURN_BYTES and self._another_tenant_is_active(tenant_id):
                 import_place = self._tenant_import_place.setdefault(tenant_id, asyncio.Semaphore(1))
-                await held.enter_async_context(_turn(import_place))
+                with suppress(Unavailable):  # The batch ahead may be stuck, and this is only a courtesy.
+                    await held.enter_async_context(_turn(import_place, _GIVE_WAY_SECONDS))
             tenant_places = self._tenant_places.setdefault(tenant_id, asyncio.Semaphore(self._places_per_tenant))
             await held.enter_async_context(_turn(tenant_places))
             await held.enter_async_context(_turn(self._ordinary_places))
@@ -96,9 +103,9 @@ def _decompressed(spool: IO[bytes], encoding: str, limit: int) -> bytes | None:
 
 
 @asynccontextmanager
-async def _turn(places: asyncio.Semaphore) -> AsyncIterator[None]:
+async def _turn(places: asyncio.Semaphore, seconds: float = _QUEUE_SECONDS) -> AsyncIterator[None]:
     try:
-        await asyncio.wait_for(places.acquire(), _QUEUE_SECONDS)
+        await asyncio.wait_for(places.acquire(), seconds)
     except TimeoutError:
         raise Unavailable("The server is busy with other uploads. Try again shortly.", retry_after=2) from None
     try:
