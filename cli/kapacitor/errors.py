@@ -24,3 +24,11 @@ class Refused(CliError):
         self.status = status
         self.code = code
         self.exit_code = 1 if status == 404 else 2
+
+
+class Interrupted(CliError):
+    """A large request was begun and got no answer. Sending it again may not help, but sending less at once may."""
+
+    def __init__(self, message: str, *, timed_out: bool) -> None:
+        super().__init__(message)
+        self.timed_out = timed_out

@@ -1,5 +1,6 @@
 """Brings the server's copy of a session up to date, sending only the lines that it lacks."""
 
+import copy
 import functools
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -8,13 +9,16 @@ from itertools import islice
 from typing import Any
 
 from kapacitor.capture import payloads
-from kapacitor.contract.uploads import BATCH_BYTES, EMPTY_PREFIX, extend_prefix, id_key
-from kapacitor.errors import Refused
+from kapacitor.capture.batching import Batcher, LastResort, is_about_size
+from kapacitor.contract.uploads import EMPTY_PREFIX, extend_prefix, id_key
+from kapacitor.errors import CliError, Interrupted, Refused
 from kapacitor.local.checkout import Checkout
 from kapacitor.local.transcripts import LocalFile, LocalSession
 from kapacitor.remote.client import Client, path_of
 
-_BATCH_LINES = 20_000
+CUT_SHORT = "too large for the server or a proxy in front of it, cut short"
+"""Counted in `Outcome.set_aside`, beside the server's own reasons."""
+
 _ATTEMPTS = 5
 
 
@@ -109,7 +113,9 @@ class Uploader:
         prefix_hash: bytes,
         replaces: int | None = None,
     ) -> None:
-        for batch, final in _batches(lines):
+        batcher = Batcher(lines)
+        while True:
+            batch, final = batcher.take()
             if not batch and not offset:
                 return  # an empty file
             header = self._header(file) | {
@@ -118,13 +124,51 @@ class Uploader:
                 "replaces": replaces,
                 "final": final,
             }
-            body = self._encoder.encode(header, batch)
-            receipt = self._client.send("POST", self._path, body, payloads.HEADERS)
+            receipt = self._post_alone(header, batch[0]) if len(batch) == 1 else self._post_batch(header, batch)
+            if receipt is None:
+                batcher.put_back(batch)
+                continue
             self._record(receipt, replaces)
             self._on_read(sum(map(len, batch)))
-            if not final:
-                offset += len(batch)
-                prefix_hash = functools.reduce(extend_prefix, batch, prefix_hash)
+            if final:
+                return
+            offset += len(batch)
+            prefix_hash = functools.reduce(extend_prefix, batch, prefix_hash)
+
+    def _post_batch(self, header: dict[str, Any], batch: list[bytes]) -> Any:
+        """The receipt, or None if fewer lines should be tried."""
+        try:
+            return self._post(self._encoder.encode(header, batch))
+        except CliError as error:
+            if not batch or not is_about_size(error):
+                raise
+            return None
+
+    def _post_alone(self, header: dict[str, Any], line: bytes) -> Any:
+        resort = LastResort(len(line))
+        while True:
+            if resort.cut_to:
+                body = self._encoder.encode(header, [line], max_line_bytes=resort.cut_to)
+            else:
+                body = self._encoder.encode(header, [line])
+            try:
+                receipt = self._post(body, resort.extra_seconds)
+            except CliError as error:
+                if not is_about_size(error) or not resort.adapt(error, len(body)):
+                    raise
+            else:
+                if resort.cut_to:
+                    self._outcome.set_aside[CUT_SHORT] += 1
+                return receipt
+
+    def _post(self, body: bytes, extra_seconds: float = 0) -> Any:
+        client = copy.copy(self._client)  # an import's other threads keep their timeout
+        client.timeout += extra_seconds
+        try:
+            return client.send("POST", self._path, body, payloads.HEADERS)
+        except Interrupted:
+            self._client.get(self._path)  # If this fails too, the server is down, and size was not the trouble.
+            raise
 
     def _header(self, file: LocalFile) -> dict[str, Any]:
         session, options = self._session, self._options
@@ -154,16 +198,3 @@ class Uploader:
         outcome.new_events += receipt["new_events"]
         outcome.new_subagents += receipt["new_subagents"]
         outcome.set_aside.update(receipt["set_aside"])
-
-
-def _batches(lines: Iterator[bytes]) -> Iterator[tuple[list[bytes], bool]]:
-    """Each batch with whether it is the last. There is always one, if only an empty one."""
-    batch: list[bytes] = []
-    size = 0
-    for line in lines:
-        if batch and (size + len(line) > BATCH_BYTES or len(batch) == _BATCH_LINES):
-            yield batch, False
-            batch, size = [], 0
-        batch.append(line)
-        size += len(line)
-    yield batch, True
