@@ -7,19 +7,22 @@ import json
 import os
 import shutil
 import time
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
-from itertools import zip_longest
+from itertools import count, zip_longest
 from pathlib import Path
-from typing import Any, Self
-
-from filelock import BaseFileLock
+from typing import Any, NamedTuple, Self
 
 from kapacitor.capture.destinations import Destination
 from kapacitor.contract.uploads import id_key
-from kapacitor.local.state import state_dir, state_lock, state_path, write_atomically
+from kapacitor.errors import CliError
+from kapacitor.local.state import lock_if_possible, state_dir, state_path, write_atomically
+from kapacitor.local.state_shapes import is_destination
 from kapacitor.local.transcripts import LocalFile, LocalSession
 
 _LOCKS_FOR_EACH_PURPOSE = 256
+_LONGEST_COPY_SECONDS = 600
+_DAMAGE = (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 
 @dataclass
@@ -38,7 +41,22 @@ class Job:
         if stored.get("session"):
             files = [_file_from_json(folder, file) for file in stored["files"]]
             job.session = LocalSession(**stored["session"], files=files)
+        if not (is_destination(stored["destination"]) and job._is_whole()):
+            raise ValueError("The job is damaged.")
         return job
+
+    def _is_whole(self) -> bool:
+        if id_key(self.session_id) != _session_key(self.folder) or not isinstance(self.error, str | None):
+            return False
+        if self.session is None:
+            # An upload that has lost its description must never be taken for an erasure.
+            return not _copies_in(self.folder)
+        has_copies = bool(self.session.files) and all(file.path.is_file() for file in self.session.files)
+        return has_copies and self.session.id == self.session_id and isinstance(self.session.modified_at, int | float)
+
+    @property
+    def queued_at(self) -> float:
+        return _place(self.folder) / 1e9
 
     def save(self) -> None:
         session = dict(vars(self.session)) if self.session else {}
@@ -53,7 +71,56 @@ class Job:
         write_atomically(self.folder / "job.json", json.dumps(stored).encode())
 
     def remove(self) -> None:
-        shutil.rmtree(self.folder, ignore_errors=True)
+        _remove(self.folder)
+
+
+class DamagedJob(NamedTuple):
+    """A job that cannot be read. Its folder is kept, because it may hold the only copy of a transcript."""
+
+    folder: Path
+
+    @property
+    def has_copies(self) -> bool:
+        return bool(_copies_in(self.folder))
+
+    @property
+    def session_key(self) -> str:
+        return _session_key(self.folder)
+
+    def remove(self) -> None:
+        _remove(self.folder)
+
+    @property
+    def advice(self) -> str:
+        damage = f"{self.folder / 'job.json'} is damaged, or a file that it names is missing."
+        if not self.has_copies:
+            return (
+                f"{damage} If you had disabled that session, run 'kapacitor disable {self.session_key}' again. "
+                "Otherwise delete that folder."
+            )
+        return (
+            f"{damage} The transcript's copy is kept in that folder. 'kapacitor sync' repairs this if the agent still "
+            "has the session. If not, put the copy back among the agent's transcripts and import it, "
+            "then delete the folder."
+        )
+
+
+def _remove(folder: Path) -> None:
+    with suppress(OSError):  # This goes first, so that no reader finds a job without its copies.
+        (folder / "job.json").unlink()
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+def _place(folder: Path) -> int:
+    return int(folder.name.partition("-")[0])
+
+
+def _session_key(folder: Path) -> str:
+    return folder.name.partition("-")[2]
+
+
+def _copies_in(folder: Path) -> list[Path]:
+    return list(folder.glob("[0-9]*"))
 
 
 def _file_to_json(file: LocalFile) -> dict[str, Any]:
@@ -69,33 +136,65 @@ def _file_from_json(folder: Path, stored: dict[str, Any]) -> LocalFile:
     return LocalFile(folder / stored["path"], stored["agent_id"], stored["agent_type"], stored["description"])
 
 
-def session_lock(session_id: str, purpose: str) -> BaseFileLock:
+def session_lock(session_id: str, purpose: str, timeout: float = -1) -> AbstractContextManager[None]:
     """Sessions share a fixed number of locks, so that lock files do not pile up."""
     number = sum(id_key(session_id).encode()) % _LOCKS_FOR_EACH_PURPOSE
-    return state_lock(f"{purpose}-{number}")
+    return lock_if_possible(f"{purpose}-{number}", timeout)
+
+
+def _folders(session_id: str | None) -> list[Path]:
+    wanted = id_key(session_id) if session_id else "*"
+    folders = state_dir().glob(f"spool/*-{wanted}")
+    return sorted((folder for folder in folders if folder.name.partition("-")[0].isdecimal()), key=_place)
+
+
+def _load(folder: Path) -> Job | None:
+    try:
+        return Job.load(folder)
+    except _DAMAGE:
+        return None
 
 
 def waiting_jobs(session_id: str | None = None) -> list[Job]:
-    """One session's jobs, or all of them, oldest first."""
-    wanted = id_key(session_id) if session_id else "*"
-    jobs = []
-    for path in sorted(state_dir().glob(f"spool/*-{wanted}/job.json")):
-        try:
-            jobs.append(Job.load(path.parent))
-        except FileNotFoundError:  # another process has just sent it
-            continue
-    return jobs
+    """One session's jobs, or all of them, oldest first. Damaged ones are left out."""
+    return [job for folder in _folders(session_id) if (job := _load(folder))]
+
+
+def damaged_jobs(session_id: str | None = None) -> list[DamagedJob]:
+    return [DamagedJob(folder) for folder in _folders(session_id) if _is_settled(folder) and _is_broken(folder)]
+
+
+def _is_broken(folder: Path) -> bool:
+    # It is looked at again, because another process may have sent it meanwhile.
+    return _load(folder) is None and _is_settled(folder)
+
+
+def _is_settled(folder: Path) -> bool:
+    """False while another process may be filling the folder or removing it."""
+    try:
+        is_old = abs(time.time() - folder.stat().st_mtime) > _LONGEST_COPY_SECONDS
+        return os.path.lexists(folder / "job.json") or (is_old and bool(_copies_in(folder)))
+    except OSError:
+        return False
 
 
 def _new_job(session_id: str, destination: Destination) -> Job:
-    folder = state_path(f"spool/{time.time_ns()}-{id_key(session_id)}")
-    folder.mkdir(mode=0o700)
+    # A session's jobs run in the order of their names, which must hold even if the clock was set back.
+    after_the_others = max(map(_place, _folders(session_id)), default=0) + 1
+    for place in count(max(time.time_ns(), after_the_others)):
+        folder = state_path(f"spool/{place}-{id_key(session_id)}")
+        with suppress(FileExistsError):  # another hook has just taken that place
+            folder.mkdir(mode=0o700)
+            break
     return Job(folder, session_id, destination)
 
 
 def queue_erasure(session_id: str, destination: Destination) -> None:
-    for job in waiting_jobs(session_id):
-        job.remove()
+    """Replaces all that waits for the session, except its erasures from other destinations."""
+    for folder in _folders(session_id):
+        job = _load(folder)
+        if job is None or job.session or job.destination == destination:
+            _remove(folder)
     _new_job(session_id, destination).save()
 
 
@@ -141,6 +240,10 @@ def drop_superseded(jobs: list[Job]) -> list[Job]:
             job.remove()
         else:
             kept.append(job)
+    for damaged in damaged_jobs(newest.session_id):
+        copies = [LocalFile(path) for path in _copies_in(damaged.folder)]
+        if copies and all(any(_continues(file, copy) for file in newest_files.values()) for copy in copies):
+            damaged.remove()
     return [*kept, newest]
 
 
@@ -148,6 +251,9 @@ def _continues(newer: LocalFile | None, older: LocalFile) -> bool:
     """Whether the newer file begins with all of the older one's lines."""
     if newer is None:
         return False
-    if newer.path.samefile(older.path):
-        return True
-    return all(old is None or old == new for old, new in zip_longest(older.lines(), newer.lines()))
+    try:
+        if newer.path.samefile(older.path):
+            return True
+        return all(old is None or old == new for old, new in zip_longest(older.lines(), newer.lines()))
+    except (OSError, CliError):
+        return False

@@ -7,19 +7,19 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from filelock import Timeout
-
 from kapacitor.agents.agent import Phase
 from kapacitor.capture.destinations import Destination, client_for, current_destination
+from kapacitor.capture.failures import note_failure
 from kapacitor.capture.hook_call import HookCall
 from kapacitor.capture.privacy import reason_to_withhold
 from kapacitor.capture.sending import Sender, capture
 from kapacitor.capture.session_state import destination_of, editing_session_state
 from kapacitor.capture.summariser import summarise
 from kapacitor.capture.watching import scan_for_missed
+from kapacitor.errors import CliError
 from kapacitor.local.config import load_config
 from kapacitor.local.processes import note_session_of_process
-from kapacitor.local.state import STATE_DIR_VARIABLE, state_dir, state_lock
+from kapacitor.local.state import STATE_DIR_VARIABLE, lock_if_possible, saving_if_possible, state_dir
 from kapacitor.local.transcripts import LocalFile, LocalSession, finished_lines
 
 _LOOK_AGAIN_SECONDS = (0.7, 1.3, 3)
@@ -35,12 +35,16 @@ class _Version(NamedTuple):
     title: str | None
 
 
+@saving_if_possible()
 def handle_hook(call: HookCall) -> None:
     # Leave the checkout, so as not to keep it busy. The state folder may have been named relative to it.
     os.environ[STATE_DIR_VARIABLE] = str(state_dir().absolute())
     os.chdir("/")
     destination = current_destination()
-    _note_session(call, destination)
+    try:
+        _note_session(call, destination)
+    except CliError as error:  # Its file is damaged, which keeps this session in the spool and no other.
+        note_failure(error)
     if call.phase is Phase.START:
         # Nothing is recorded: there is no new turn yet, and the file that the agent names may be a throwaway.
         _catch_up()
@@ -98,11 +102,11 @@ def _lines_of_open_file(descriptor: int) -> Iterator[bytes]:
 
 def _catch_up() -> None:
     try:
-        with state_lock("catch-up", timeout=0):
+        with lock_if_possible("catch-up", timeout=0):
             Sender().send_all()
             scan_for_missed(_SCAN_EVERY_SECONDS)
             Sender().send_all()
-    except Timeout:
+    except TimeoutError:
         pass  # another hook's process is doing it
 
 

@@ -1,7 +1,7 @@
 """`doctor`."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple
 
 import click
@@ -9,10 +9,12 @@ import click
 from kapacitor.agents.registry import detected_targets, installed_targets
 from kapacitor.capture.failures import recent_failures
 from kapacitor.capture.sending import backlog
+from kapacitor.capture.state_checks import clock_trouble, damaged_choices, damaged_notes
 from kapacitor.commands.output import counted, json_option, print_json, say
 from kapacitor.errors import CliError, NotLoggedIn
 from kapacitor.integrations.install import faults_of
 from kapacitor.local import checkout
+from kapacitor.local.state import state_dir, why_unwritable
 from kapacitor.remote.client import Client
 
 _COLOURS = {"ok": None, "note": "yellow", "fail": "red"}
@@ -82,11 +84,31 @@ def _recording() -> Iterator[Finding]:
         yield Finding("hooks", "ok", "no failure in the last day")
 
 
+def _state() -> Iterator[Finding]:
+    findings = [Finding("state", "fail", damage) for damage in damaged_choices()]
+    findings += [Finding("state", "note", damage) for damage in damaged_notes()]
+    if reason := why_unwritable():
+        effect = "Turns are sent directly, and none can be kept while the server is down."
+        findings.append(Finding("state", "fail", f"{reason} {effect} Free some space, or correct its permissions."))
+    if trouble := clock_trouble():
+        findings.append(Finding("clock", "note", trouble))
+    yield from findings or [Finding("state", "ok", str(state_dir()))]
+
+
+def _run(name: str, check: Callable[[], Iterator[Finding]]) -> Iterator[Finding]:
+    """A check that cannot finish has failed, and the others still run."""
+    try:
+        yield from check()
+    except (CliError, OSError) as error:
+        yield Finding(name, "fail", str(error))
+
+
 @click.command()
 @json_option
 def doctor(as_json: bool) -> None:
     """Check that recording and recall work, and say how to fix what does not."""
-    findings = [*_server(), *_repo(), *_agents(), *_recording()]
+    checks = {"server": _server, "repo": _repo, "agents": _agents, "backlog": _recording, "state": _state}
+    findings = [finding for name, check in checks.items() for finding in _run(name, check)]
     if as_json:
         print_json([finding._asdict() for finding in findings])
     else:

@@ -56,7 +56,7 @@ def session_of_calling_agent() -> str | None:
 def _forget_old_processes() -> None:
     for path in state_dir().glob("processes/*.json"):
         pid = path.stem.partition("-")[0]
-        with contextlib.suppress(FileNotFoundError):  # another hook is doing the same
+        with contextlib.suppress(OSError):  # another hook is doing the same, or the folder is read-only
             is_old = path.stat().st_mtime < time.time() - _FORGET_AFTER_SECONDS
             if is_old and not (pid.isdecimal() and psutil.pid_exists(int(pid))):
                 path.unlink()

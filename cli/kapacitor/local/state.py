@@ -1,14 +1,17 @@
 """The folder that holds all of the client's state, and safe reads and writes of its files."""
 
+import errno
 import json
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
 from kapacitor.errors import CliError
+from kapacitor.local import state_shapes
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
@@ -17,7 +20,19 @@ STATE_DIR_VARIABLE = "KAPACITOR_CONFIG_DIR"
 SUMMARISER_FOLDER = "summariser"
 
 _OUR_FOLDERS = ("backups", "locks", "processes", "sessions", "spool", SUMMARISER_FOLDER)
-_OUR_FILES = ("accounts.json", "config.json", "failures.json", "tokens.json", "watched.json")
+_PROBE_BYTES = 8192
+_CONFIG = "config.json"
+_TOKENS = "tokens.json"
+_OUR_FILES = ("accounts.json", _CONFIG, "failures.json", _TOKENS, "watched.json")
+
+
+class _Unsaved(NamedTuple):
+    data: bytes
+    file_modified_at: int | None
+
+
+_saving_is_optional = ContextVar("saving_is_optional", default=False)
+_unsaved: dict[Path, _Unsaved] = {}
 
 
 def state_dir() -> Path:
@@ -25,20 +40,89 @@ def state_dir() -> Path:
 
 
 def read_state(name: str) -> dict[str, Any]:
+    """Of a damaged file that can be rebuilt, this gives what is sound. Any other damaged file is an error."""
+    if unsaved := _unsaved_value(name):
+        return unsaved
+    is_sound = state_shapes.entry_check(name)
+    if is_sound is None:
+        return _read_object(name)
+    try:
+        return {key: value for key, value in _read_object(name).items() if is_sound(key, value)}
+    except CliError:
+        return {}
+
+
+def _read_object(name: str) -> dict[str, Any]:
     path = state_dir() / name
     try:
-        value = json.loads(path.read_bytes().strip() or b"{}")
+        # We never write an empty file, so one that is empty has lost what it held, perhaps an exclusion.
+        value = json.loads(path.read_bytes())
     except FileNotFoundError:
         return {}
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, RecursionError) as error:
         raise CliError(f"Cannot read {path} ({error}). Fix or delete that file.") from None
     if not isinstance(value, dict):
         raise CliError(f"{path} must hold a JSON object. Fix or delete that file.")
     return value
 
 
+def is_damaged(name: str) -> bool:
+    try:
+        return _read_object(name) != read_state(name)
+    except CliError:
+        return True
+
+
 def write_state(name: str, value: dict[str, Any]) -> None:
-    write_atomically(state_path(name), (json.dumps(value, indent=2) + "\n").encode())
+    data = (json.dumps(value, indent=2) + "\n").encode()
+    try:
+        write_atomically(state_path(name), data)
+    except OSError as error:
+        if name == _TOKENS and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            _overwrite(state_dir() / name, data)
+        elif _may_go_unsaved(name):
+            _unsaved[state_dir() / name] = _Unsaved(data, _modified_at(name))
+        else:
+            raise
+    else:
+        _unsaved.pop(state_dir() / name, None)
+
+
+def _overwrite(path: Path, data: bytes) -> None:
+    """Needs no new space, which lets a login be renewed on a full disk. JSON ignores the padding."""
+    with path.open("r+b") as file:
+        file.write(data.ljust(path.stat().st_size))
+        file.flush()
+        os.fsync(file.fileno())
+
+
+@contextmanager
+def saving_if_possible() -> Iterator[None]:
+    """Within this, what cannot be saved is remembered by this process, so that recording outlasts a full folder."""
+    token = _saving_is_optional.set(True)
+    try:
+        yield
+    finally:
+        _saving_is_optional.reset(token)
+
+
+def _may_go_unsaved(name: str) -> bool:
+    return _saving_is_optional.get() and name not in (_CONFIG, _TOKENS)
+
+
+def _unsaved_value(name: str) -> dict[str, Any] | None:
+    """It no longer counts once another process has saved that file, which may have disabled the session."""
+    unsaved = _unsaved.get(state_dir() / name)
+    if unsaved is None or unsaved.file_modified_at != _modified_at(name):
+        return None
+    return dict(json.loads(unsaved.data))
+
+
+def _modified_at(name: str) -> int | None:
+    try:
+        return (state_dir() / name).stat().st_mtime_ns
+    except OSError:
+        return None
 
 
 def state_path(name: str) -> Path:
@@ -79,15 +163,45 @@ def state_lock(name: str, timeout: float = -1) -> "BaseFileLock":
 
 
 @contextmanager
+def lock_if_possible(name: str, timeout: float = -1) -> Iterator[None]:
+    """Goes on unlocked if the folder cannot be written. Raises TimeoutError if another process keeps the lock."""
+    with ExitStack() as held:
+        try:
+            held.enter_context(state_lock(name, timeout))
+        except TimeoutError:
+            raise
+        except OSError:
+            pass
+        yield
+
+
+@contextmanager
 def editing_state(name: str) -> Iterator[dict[str, Any]]:
     """Yields a state file's value and saves any change, with other processes locked out meanwhile."""
     lock_name = name.partition("/")[0]  # the files in one folder share a lock
-    with state_lock(lock_name):
+    lock = lock_if_possible if _may_go_unsaved(name) else state_lock
+    with lock(lock_name):
         value = read_state(name)
         before = json.dumps(value)
         yield value
-        if json.dumps(value) != before:
+        if json.dumps(value) != before or is_damaged(name):
             write_state(name, value)
+
+
+def why_unwritable() -> str | None:
+    """Tries a real write in each of our folders. None if all of them work."""
+    for folder in (state_dir(), *(state_dir() / name for name in _OUR_FOLDERS)):
+        if not os.path.lexists(folder):
+            continue
+        probe = folder / f".probe-{os.getpid()}"
+        try:
+            write_atomically(probe, bytes(_PROBE_BYTES))
+        except OSError as error:
+            return f"Cannot write to {folder} ({error.strerror})."
+        finally:
+            with suppress(OSError):
+                probe.unlink()
+    return None
 
 
 def purge_state() -> None:

@@ -4,12 +4,14 @@ import os
 import time
 from typing import NotRequired, cast
 
-from kapacitor.errors import NotLoggedIn, Refused
+from kapacitor.errors import CliError, NotLoggedIn, Refused, Unreachable
 from kapacitor.local import config
-from kapacitor.local.state import editing_state, read_state
+from kapacitor.local.state import editing_state, read_state, state_dir, write_state
+from kapacitor.local.state_shapes import is_time
 from kapacitor.remote import oauth
 
 TOKENS_FILE = "tokens.json"
+_RENEWAL_TRIES = 3
 
 
 class Credentials(oauth.Tokens):
@@ -28,7 +30,7 @@ def stored_logins() -> dict[str, Login]:
     return {
         profile: cast(Login, stored)
         for profile, stored in read_state(TOKENS_FILE).items()
-        if isinstance(stored, dict) and "server_url" in stored and "access_token" in stored
+        if isinstance(stored, dict) and all(isinstance(stored.get(key), str) for key in ("server_url", "access_token"))
     }
 
 
@@ -84,11 +86,24 @@ def token_of_profile(profile: str, server_url: str, refused: str | None = None) 
     login = _login_to(server_url, stored_logins().get(profile))
     if not _needs_renewal(login, refused):
         return str(login["access_token"])
-    # Using a refresh token twice revokes the login. So one process renews at a time, and it first looks again
+    try:
+        return _renew(profile, server_url, refused)
+    except OSError as error:
+        if login["access_token"] != refused:
+            return str(login["access_token"])  # it is renewed early, so it may work yet
+        raise CliError(
+            f"Your login cannot be renewed, as {state_dir()} cannot be written ({error.strerror}). "
+            "Free some space there, or correct its permissions."
+        ) from None
+
+
+def _renew(profile: str, server_url: str, refused: str | None) -> str:
+    # Using a refresh token again later revokes the login. So one process renews at a time, and it first looks again
     # in case another has just done so.
     with editing_state(TOKENS_FILE) as logins:
         login = _login_to(server_url, logins.get(profile))
         if _needs_renewal(login, refused):
+            write_state(TOKENS_FILE, logins)  # The token must not be spent unless its successor can be saved.
             logins[profile].update(_renewed_tokens(login))
         return str(logins[profile]["access_token"])
 
@@ -102,11 +117,20 @@ def _login_to(server_url: str, login: Login | None) -> Login:
 def _needs_renewal(login: Login, refused: str | None) -> bool:
     if "refresh_token" not in login:
         return False
-    return time.time() >= login.get("refresh_at", 0) or login["access_token"] == refused
+    refresh_at = login.get("refresh_at", 0)
+    return not is_time(refresh_at) or time.time() >= refresh_at or login["access_token"] == refused
 
 
-def _renewed_tokens(login: Login) -> oauth.Tokens:
+def _renewed_tokens(login: Login, tries: int = _RENEWAL_TRIES) -> oauth.Tokens:
     try:
-        return oauth.request_tokens(login["server_url"], "refresh_token", refresh_token=login["refresh_token"])
+        # Containers can share this file without sharing its lock, so the server is told to expect that.
+        return oauth.request_tokens(
+            login["server_url"], "refresh_token", refresh_token=login["refresh_token"], shared="true"
+        )
     except Refused:
         raise NotLoggedIn from None
+    except Unreachable:
+        if tries == 1:
+            raise
+        # Only the answer may have been lost. The server forgives a repeat for a minute, so it cannot wait for later.
+        return _renewed_tokens(login, tries - 1)

@@ -40,6 +40,8 @@ def offers_login(server_url: str) -> bool:
 
 def request_tokens(server_url: str, grant_type: str, **fields: str) -> Tokens:
     tokens = post(server_url, "token", grant_type=grant_type, **fields)
+    if not (isinstance(tokens.get("expires_in"), int | float) and {"access_token", "refresh_token"} <= tokens.keys()):
+        raise Unreachable(f"{server_url} did not answer as a Kapacitor server does. Check the address, or try later.")
     # It is renewed early, so that it does not expire on its way to the server.
     refresh_at = time.time() + tokens["expires_in"] * 0.9
     return {"access_token": tokens["access_token"], "refresh_token": tokens["refresh_token"], "refresh_at": refresh_at}
