@@ -9,8 +9,6 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
-import asyncpg
-
 IDLE_SECONDS = 15
 _BEATS_IN_THAT_TIME = 7
 _BEAT = "SELECT 1"
@@ -36,6 +34,6 @@ async def _beat(connection: Any, turn: asyncio.Lock) -> None:
                 await connection.execute(_BEAT, timeout=IDLE_SECONDS)
             except Exception:
                 # PostgreSQL answers the COMMIT of an aborted transaction without an error, so it must not get one.
-                with suppress(asyncpg.InterfaceError):  # the pool has dropped it already
+                with suppress(Exception):  # the pool may have dropped it already
                     connection.terminate()
                 return
