@@ -23,7 +23,7 @@ from kapacitor.remote import credentials
 from kapacitor.remote.client import Client
 from tests.cli.test_capture import fire
 from tests.oauth.test_oauth import new_code, redeem
-from tests.support.links import Proxy
+from tests.support.links import Link, Proxy
 from tests.support.servers import free_port, wait_for
 from tests.support.transcripts import claude_records
 
@@ -84,6 +84,13 @@ def test_batches_shrink_until_they_pass(ada, folder, proxy, refusal):
     client = Client(timeout=1.5 if refusal == "stall" else 30, patience=20)
     outcome = Uploader(client, session, UploadOptions()).run()
     assert proxy.refusals and not outcome.set_aside and len(ada.texts(session.id)) == 10
+
+
+def test_a_line_that_outlasts_the_timeout_gets_more_time(server, ada, folder):
+    session = session_of(ada, noise(200_000))
+    with Link(server.port, bytes_per_second=50_000) as link:
+        outcome = Uploader(Client(link.url, timeout=1.5), session, UploadOptions()).run()
+    assert not outcome.set_aside and len(ada.texts(session.id)) == 1
 
 
 def test_a_line_over_the_proxys_limit_is_cut_and_reported(ada, folder, proxy):

@@ -6,7 +6,7 @@ import sys
 import traceback
 
 from tests.bench.harness import hardware
-from tests.faults import crashes, fuzzing, limits, load, outages, races, upkeep
+from tests.faults import crashes, fuzzing, limits, links, load, outages, races, upkeep
 
 FAULTS = {
     "kills": crashes.kills,
@@ -14,6 +14,9 @@ FAULTS = {
     "redis": outages.redis_down,
     "disk": outages.disk_full,
     "pool": outages.pool_exhausted,
+    "slow-link": links.slow_link,
+    "proxy-limit": links.proxy_limit,
+    "dead-connection": links.dead_connection,
     "races": races.revocations,
     "upkeep": upkeep.under_traffic,
     "neighbour": load.noisy_neighbour,

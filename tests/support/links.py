@@ -82,7 +82,8 @@ class _Forward(BaseHTTPRequestHandler):
         if self.path == proxy.loses_answer_to:
             proxy.loses_answer_to = None
             return
-        self._reply(answer.status, answer.getheader("Content-Type", ""), body)
+        with suppress(ConnectionError):  # the client may have given up
+            self._reply(answer.status, answer.getheader("Content-Type", ""), body)
 
     do_GET = do_DELETE = do_POST
 
