@@ -126,7 +126,7 @@ def test_a_session_whose_privacy_cannot_be_told_waits_alone(ada, folder):
     assert f"{choices} is damaged" in findings("fail") and spool.waiting_jobs(unknown.id)
 
 
-@pytest.mark.parametrize("damage", [b"", b'{"ignored_paths": ["/go'])
+@pytest.mark.parametrize("damage", [b"[]", b'{"ignored_paths": ["/go'])
 def test_damaged_settings_stop_recording(ada, folder, damage):
     session = queued(ada, "terns")
     (folder / "config.json").write_bytes(damage)

@@ -55,8 +55,9 @@ def read_state(name: str) -> dict[str, Any]:
 def _read_object(name: str) -> dict[str, Any]:
     path = state_dir() / name
     try:
-        # We never write an empty file, so one that is empty has lost what it held, perhaps an exclusion.
-        value = json.loads(path.read_bytes())
+        data = path.read_bytes().strip()
+        # People empty these two to start afresh. Any other empty file has lost what it held.
+        value = json.loads(data) if data or name not in (_CONFIG, _TOKENS) else {}
     except FileNotFoundError:
         return {}
     except (OSError, ValueError, RecursionError) as error:
