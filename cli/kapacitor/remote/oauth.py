@@ -30,18 +30,25 @@ def post(server_url: str, endpoint: str, **fields: str) -> dict[str, Any]:
     if reply.status != 200:
         code = str(reply.body.get("error"))
         raise Refused(reply.status, code, f"The server refused the login ({code}). Run 'kapacitor login' again.")
+    # A revocation's answer is empty, so it could as well be a gateway's.
+    if endpoint != "token" and not offers_login(server_url):
+        raise _not_our_server(server_url)
     return reply.body
+
+
+def _not_our_server(server_url: str) -> Unreachable:
+    return Unreachable(f"{server_url} did not answer as a Kapacitor server does. Check the address, or try later.")
 
 
 def offers_login(server_url: str) -> bool:
     reply = exchange("GET", f"{server_url}/.well-known/oauth-authorization-server", {}, None, _TIMEOUT_SECONDS)
-    return reply.status == 200
+    return reply.status == 200 and isinstance(reply.body, dict) and "token_endpoint" in reply.body
 
 
 def request_tokens(server_url: str, grant_type: str, **fields: str) -> Tokens:
     tokens = post(server_url, "token", grant_type=grant_type, **fields)
     if not (isinstance(tokens.get("expires_in"), int | float) and {"access_token", "refresh_token"} <= tokens.keys()):
-        raise Unreachable(f"{server_url} did not answer as a Kapacitor server does. Check the address, or try later.")
+        raise _not_our_server(server_url)
     # It is renewed early, so that it does not expire on its way to the server.
     refresh_at = time.time() + tokens["expires_in"] * 0.9
     return {"access_token": tokens["access_token"], "refresh_token": tokens["refresh_token"], "refresh_at": refresh_at}
