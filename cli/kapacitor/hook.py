@@ -47,9 +47,9 @@ def _handle(options: dict[str, str], data: bytes) -> None:
     payload = json.loads(data.decode("utf-8-sig", "replace"))
     payload = {**payload, **payload.get("properties", {})}
     if os.environ.get(GUARD_VARIABLE):
-        from kapacitor.capture.hook_call import mark_unrecorded
+        from kapacitor.capture.hook_call import note_unrecorded
 
-        mark_unrecorded(payload)
+        note_unrecorded(payload)
         return
 
     # These three are needed before any agent's file is loaded, so every known spelling is tried.

@@ -12,7 +12,9 @@ from mcp.types import ListRootsResult, Root
 
 from kapacitor.agents.registry import RECORDED
 from kapacitor.capture import gate
+from kapacitor.capture.privacy import decide
 from kapacitor.capture.selection import candidate_for
+from kapacitor.errors import CliError
 from kapacitor.local.transcripts import LocalFile, LocalSession
 from tests.cli.test_capture import fire, spooled
 from tests.support.mcp_client import Connected, proxy
@@ -241,6 +243,17 @@ def test_no_scan_or_import_undoes_no_record(ada):
     ada.cli("sync")
     assert "they ran with KAPACITOR_NO_RECORD set" in ada.cli("import", "--all", "--yes").stdout
     assert ada.found("terns") == [recorded.stem]
+
+
+@pytest.mark.parametrize("damage", [b"", b'{"folders": "abc"}', b'{"checkout": 3}'])
+def test_a_sessions_damaged_state_holds_it_back(machine, damage):
+    state = machine.home / ".config/kapacitor/sessions/one.json"
+    state.parent.mkdir()
+    state.write_bytes(damage)
+    with pytest.raises(CliError, match=r"one\.json"):
+        decide(machine.session(machine.shop))
+    state.unlink()
+    assert decide(machine.session(machine.shop)) is None
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from kapacitor.agents.agent import Agent, Payload, Phase
 from kapacitor.agents.registry import RECORDED, phase_of, sender_of, session_in_payload
-from kapacitor.capture.session_state import editing_session_state
+from kapacitor.capture.session_state import mark_unrecorded
 from kapacitor.contract.uploads import is_id
 from kapacitor.errors import CliError
 from kapacitor.local.checkout import Checkout, from_git
@@ -72,9 +72,7 @@ def read_call(
     )
 
 
-def mark_unrecorded(payload: Payload) -> None:
-    """Without this mark, a catch-up scan or an import would find the transcript and send it."""
+def note_unrecorded(payload: Payload) -> None:
     session_id = session_in_payload(payload)
     if is_id(session_id):
-        with editing_session_state(session_id) as state:
-            state.unrecorded = True
+        mark_unrecorded(session_id)

@@ -10,6 +10,7 @@ from kapacitor.capture.session_state import editing_session_state
 from kapacitor.capture.uploader import Outcome
 from kapacitor.contract.uploads import id_key
 from kapacitor.errors import CliError, NotLoggedIn, Unreachable
+from kapacitor.local.state import saving_if_possible
 from kapacitor.remote.client import Client
 
 _AT_ONCE = 4
@@ -42,6 +43,7 @@ def upload_each(
     destination = destination_of_client(client)
     outages: list[CliError] = []
 
+    @saving_if_possible()
     def upload(candidate: Candidate) -> Outcome | CliError:
         if len(outages) >= _OUTAGES_BEFORE_GIVING_UP:
             return outages[-1]

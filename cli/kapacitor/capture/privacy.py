@@ -52,7 +52,7 @@ def decide(session: LocalSession, repo: Repo | None = None) -> Withheld | None:
     exclusions = Exclusions.load()
     if not exclusions.exist:
         return None
-    trail = Trail() if session.problem else trail_of(session)
+    trail = trail_of(session)
     trail.folders |= folders
     trail.slugs.update(slug for state in states for slug in state.repos)
     if repo:

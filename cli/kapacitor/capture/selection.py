@@ -118,6 +118,9 @@ def select(candidates: Iterable[Candidate], scope: ImportFilter) -> ImportChoice
 
 def _reason_to_skip(candidate: Candidate, wanted: ImportFilter) -> str | None:
     session, repo = candidate.session, candidate.checkout.repo
+    is_filtered_by_place = wanted.folder or wanted.repo or wanted.organisations is not None
+    if is_filtered_by_place and session.problem and not session.cwd:
+        return session.problem.removesuffix(".")
     if wanted.folder and not is_under(session.cwd, wanted.folder):
         return "they ran outside --cwd"
     if (wanted.repo or wanted.organisations is not None) and candidate.checkout_is_gone:

@@ -147,4 +147,6 @@ def adopt_waiting() -> None:
             job.destination = destination
             job.save()
             with editing_session_state(job.session_id) as state:
+                if state.destination and state.destination not in (destination, *state.imported_to):
+                    state.imported_to.append(state.destination)  # earlier turns may be stored there
                 state.destination = destination

@@ -8,8 +8,9 @@ from typing import Any, Self
 from kapacitor.capture.destinations import Destination
 from kapacitor.contract.repos import Repo
 from kapacitor.contract.uploads import id_key, is_id
+from kapacitor.errors import CliError
 from kapacitor.local.checkout import Checkout
-from kapacitor.local.state import editing_state, read_state
+from kapacitor.local.state import editing_state, read_state, state_dir, state_path
 
 
 @dataclass
@@ -39,17 +40,18 @@ class SessionState:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
+        """Raises TypeError or ValueError if it has the wrong shape."""
         destination = stored.get("destination")
         root, repo, branch = stored.get("checkout", (None, None, None))
         checkout = Checkout(root, Repo(*repo) if repo else None, branch)
         return cls(
             destination=Destination(*destination) if destination else None,
-            folders=list(stored.get("folders", [])),
-            repos=list(stored.get("repos", [])),
+            folders=_texts(stored.get("folders", [])),
+            repos=_texts(stored.get("repos", [])),
             checkout=checkout if root else None,
             disabled=bool(stored.get("disabled")),
             unrecorded=bool(stored.get("unrecorded")),
-            cleared_folders=list(stored.get("cleared_folders", [])),
+            cleared_folders=_texts(stored.get("cleared_folders", [])),
             imported_to=[Destination(*entry) for entry in stored.get("imported_to", [])],
         )
 
@@ -61,6 +63,19 @@ class SessionState:
         return stored
 
 
+def _texts(value: object) -> list[str]:
+    if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
+        raise TypeError("expected a list of strings")
+    return list(value)
+
+
+def _parse(name: str, stored: dict[str, Any]) -> SessionState:
+    try:
+        return SessionState.from_json(stored)
+    except (TypeError, ValueError):
+        raise CliError(f"{state_dir() / name} is damaged. Fix or delete that file.") from None
+
+
 def _file_of(session_id: str) -> str:
     return f"sessions/{id_key(session_id)}.json"
 
@@ -68,15 +83,28 @@ def _file_of(session_id: str) -> str:
 def session_state(session_id: str) -> SessionState:
     if not is_id(session_id):
         return SessionState()
-    return SessionState.from_json(read_state(_file_of(session_id)))
+    name = _file_of(session_id)
+    return _parse(name, read_state(name))
 
 
 @contextmanager
 def editing_session_state(session_id: str) -> Iterator[SessionState]:
-    with editing_state(_file_of(session_id)) as stored:
-        state = SessionState.from_json(stored)
+    name = _file_of(session_id)
+    with editing_state(name) as stored:
+        state = _parse(name, stored)
         yield state
         stored.update(state.to_json())
+
+
+def mark_unrecorded(session_id: str) -> None:
+    """Without this mark, a catch-up scan or an import would find the transcript and send it."""
+    try:
+        with editing_session_state(session_id) as state:
+            state.unrecorded = True
+    except OSError:
+        # An empty file needs no room on a full disk. It counts as damaged, which holds the session back too.
+        state_path(_file_of(session_id)).write_bytes(b"")
+        raise
 
 
 def destination_of(session_id: str, otherwise: Destination) -> Destination:

@@ -21,11 +21,11 @@ def sync(adopt: bool) -> None:
     """Send what is waiting, and what hooks have missed since setup."""
     if adopt:
         sending.adopt_waiting()
-    scan_for_missed()
     sender = sending.Sender()
+    scan_for_missed(sender=sender)
     sender.send_all()
     say(f"Sent new events of {counted(sender.sent, 'session')}.")
-    if waiting := sending.backlog():
+    if waiting := sending.backlog() + sender.missed:
         reasons = [f"{counted(count, 'session')} still waiting: {reason}" for reason, count in waiting.items()]
         raise CliError(" ".join(reasons))
 
