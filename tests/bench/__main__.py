@@ -3,10 +3,17 @@
 import argparse
 from pathlib import Path
 
-from tests.bench import locomo, release, scale, startup, team
+from tests.bench import locomo, redaction, release, scale, startup, team
 from tests.bench.harness import hardware
 
-BENCHMARKS = {"startup": startup, "locomo": locomo, "team": team, "release": release, "scale": scale}
+BENCHMARKS = {
+    "startup": startup,
+    "locomo": locomo,
+    "team": team,
+    "release": release,
+    "scale": scale,
+    "redaction": redaction,
+}
 NEEDS_DATA = {"locomo": "locomo", "team": "corpus", "release": "corpus"}
 
 

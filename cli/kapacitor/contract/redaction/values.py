@@ -1,0 +1,135 @@
+"""Where the value after a label ends, and whether it looks like a secret or like code."""
+
+import re
+from typing import NamedTuple
+
+Span = tuple[int, int]
+
+_JUDGED_BYTES = 400
+_CLOSING_PUNCTUATION = b"\"'`,;.:)]}\\"
+
+_QUOTED = re.compile(
+    rb"""(?x) (?:[rbuNL@](?=["']))?
+    (?: \\"(?P<escaped>[^\n]{0,4000}?)\\"
+      | "(?P<double>(?:[^"\\\n]|\\.){0,4000}+)"
+      | '(?P<single>(?:[^'\n]|''){0,4000}+)'
+      | `(?P<ticks>[^`\s]{0,4000}+)`
+    )"""
+)
+_AFTER_A_STRING = re.compile(rb"""(?:[,;.:)\]}>/"'`\\*]{1,6}|\.\w+\(\S{0,80})?(?:\s|$|[\x80-\xff])|[,;)}\]]|\\[nr]""")
+_UP_TO_A_SPACE = re.compile(rb"(?:(?!\xe3\x80|\xef\xbc)\S)*+")  # Chinese and Japanese punctuation counts as a space.
+_NEXT_FIELD = re.compile(
+    rb"""(?x) (?:[;&,]|\\n) (?:(?:[A-Z][a-z]{2}|[a-z]{3})(?:_?[A-Z]?[a-z]++){0,3}+|[A-Z][A-Z_]{3,40}+|UID|db) =
+    | ;(?:User|Initial|Data|Integrated|Persist|Connect(?:ion)?)$ | ["'],\\?["'][a-zA-Z_]{2,40}+\\?["'=] | </[a-z]{3,20}>
+    | ,[a-z]{3,20}+: | \\n(?:\\n|```|\}|\d{1,2}\.?$|-?$)"""
+)
+_WORD = re.compile(rb"[A-Z]?[a-z]{2,}|[A-Z]{2,}(?![a-z])")
+_UNPRONOUNCEABLE = re.compile(rb"(?i)^[^aeiouy]{4,}$|[^aeiouy]{6}|q[^ul]|[jv][^aeiouymc]|x[^aeiouypctm]|^[^aeiouy]{2}$")
+_PLACEHOLDER = re.compile(
+    rb"""(?x) \$(?:[A-Z_][A-Z_0-9]*+|[a-z_]++\d?|\d)(?:[/:@"'][\w$./:-]*+)? | \$\{\{.{0,3} | \$\{\{?[\w.]++(?:\}|:[-?=+]|$).*
+    | \$\((?:[a-z]{2,}+|<|[A-Z_]++\)) | \$env:\w+ | \{\{-? | [\#]?\{\{?\s?[A-Za-z_.]++\s?\}* | \{\{\s.* | \$\{\{\s.*
+    | \$\([a-z]{2,}+\s.* | <[A-Za-z_\ -]++>? | <[a-z][a-z\d_\ -]++>
+    | [a-z_-]{0,16}?[_-][xX]{4,}+ | ["']\+[a-z]{3}\w*+ | %[a-z] | %\([a-z_]+\)s | %[A-Z_]+% | (?:[*xX.\#]|\xe2\x80[\xa2\xa6])++
+    | \[REDACTED.* | [\w-]{0,16}(?:\.\.\.|\xe2\x80\xa6) | https?://.* | (?:~|\.{0,2})/[a-z._-]{2,}+/[\w./-]*+
+    | (?i: true|false|none|null|nil|undefined|required|optional|string|boolean|number|incorrect|expected|provided
+         | redacted|hidden|masked|(?:your|my|the|new|old|user)?[_-]?(?:password|passwd|secret|token|api[_-]?key)
+         | your[_-][a-z_-]++ )"""
+)
+_EXPRESSION = re.compile(
+    rb"""(?x) [*&!(\[{$@]{0,3} [A-Za-z_]\w*+
+    (?: (?:(?:[?!]?\.|::|->)[A-Za-z_]\w*+)++ [!?]? (?:[(\[{<,;)].*)? | [(\[{<].* )"""
+)
+_IDENTIFIER = re.compile(
+    rb"""(?x) [*&!(\[{$:]{0,2} _*
+    (?: [a-z]++ (?:\d{0,3}+(?:[A-Z][a-z]++|[A-Z]{2,4}(?![a-z])))++ \d? | [a-z]++\d{0,3}+ (?:_[a-z]++\d{0,2}+)++ (?:_\d)?
+      | (?:[A-Z][a-z]++)++ | [A-Z]++\d* (?:_[A-Z0-9]++)++ ) [!?]?"""
+)
+_SLUG = re.compile(rb"@?[A-Za-z]++\d{0,2}(?:[-_.:/]++(?:[A-Za-z]++\d{0,2}+|\d{1,4}+))*+[-_.:/]?")
+
+
+class Value(NamedTuple):
+    start: int
+    end: int
+    text: bytes
+    """Its beginning, which is enough to judge it by."""
+    is_quoted: bool
+
+    def span(self, data: bytes) -> Span:
+        if self.is_quoted or self.end - self.start < _JUDGED_BYTES - 8:
+            return self.start, self.end
+        rest = _UP_TO_A_SPACE.match(data, self.end)
+        return self.start, rest.end() if rest else self.end
+
+
+def value_at(data: bytes, position: int) -> Value:
+    """A quoted string, or else all up to the next space or field, since a password may hold any symbol."""
+    quoted = _QUOTED.match(data, position)
+    if quoted and _AFTER_A_STRING.match(data, quoted.end()):
+        start, end = quoted.span(quoted.lastgroup or 0)
+        return Value(start, end, data[start:end][:_JUDGED_BYTES], is_quoted=True)
+    bare = _UP_TO_A_SPACE.match(data, position, position + _JUDGED_BYTES)
+    text = bare[0] if bare else b""
+    if next_field := _NEXT_FIELD.search(text):
+        text = text[: next_field.start()]
+    trimmed = text.rstrip(_CLOSING_PUNCTUATION)
+    if len(text) - len(trimmed) < 8 and not text.endswith(b"..."):
+        text = trimmed
+    return Value(position, position + len(text), text, is_quoted=False)
+
+
+def is_placeholder(text: bytes) -> bool:
+    """A variable, a template's slot, a mask or a stock word, where a secret could have been."""
+    return bool(_PLACEHOLDER.fullmatch(text))
+
+
+def is_wordy(text: bytes, share: float = 0.7) -> bool:
+    """Whether that share of its letters and digits make pronounceable words."""
+    in_words = sum(len(word) for word in _WORD.findall(text) if not _UNPRONOUNCEABLE.search(word))
+    return in_words >= share * len(re.findall(rb"[A-Za-z0-9]", text)) > 0
+
+
+def is_expression(text: bytes) -> bool:
+    """Such as `settings.SECRET` or `read(path)`. A random password can have that shape, but not the words."""
+    if not _EXPRESSION.fullmatch(text):
+        return False
+    has_only_plain_symbols = not re.search(rb"[~^%#@|+=$]", text)
+    return is_wordy(text, 0.6 if has_only_plain_symbols else 0.8) or bool(re.fullmatch(rb"[a-z_.()\[\]]+\d?", text))
+
+
+def is_identifier(text: bytes) -> bool:
+    return bool(_IDENTIFIER.fullmatch(text)) and is_wordy(text)
+
+
+def is_slug(text: bytes) -> bool:
+    """Such as `app-settings-v2`."""
+    return bool(_SLUG.fullmatch(text)) and is_wordy(text, 0.65)
+
+
+def is_literal(value: Value) -> bool:
+    """Enough, where only a secret or a reference to one can stand."""
+    if len(value.text) < 4 or is_placeholder(value.text):
+        return False
+    return value.is_quoted or not is_expression(value.text)
+
+
+def looks_generated(text: bytes, shortest: int = 12) -> bool:
+    if len(text) < shortest or b" " in text or not text.isascii() or not re.search(rb"[A-Za-z]", text):
+        return False
+    if is_placeholder(text) or is_expression(text) or is_identifier(text) or is_slug(text):
+        return False
+    return bool(re.search(rb"\d|[a-z][A-Z]|[A-Z][!-/:-@]+[a-z]", text)) or not is_wordy(text)
+
+
+def looks_like_password(text: bytes) -> bool:
+    """For places where a word or a variable is as likely, such as a sentence or `password: …`."""
+    if len(text) < 6 or is_placeholder(text) or is_expression(text) or is_identifier(text):
+        return False
+    if text.isdigit():
+        return True
+    if re.fullmatch(rb"[a-z]{16,}|[a-z]+(?:-[a-z]+){3,}", text):  # a passphrase
+        return True
+    if re.match(rb"(?i)(?:sha|argon|base|utf|pbkdf|u?int|ed|aes|md|oauth|bytes)-?\d+[a-z]{0,2}$", text):
+        return False
+    has_letter_and_digit = re.search(rb"[A-Za-z]", text) and re.search(rb"\d", text)
+    has_inner_symbol = re.search(rb"[A-Za-z][!@#$%^&+~]+[A-Za-z]", text)
+    return bool(has_letter_and_digit or has_inner_symbol) or looks_generated(text, 8)
