@@ -93,6 +93,7 @@ ROUTES = {
     "POST /api/members/{username}/sessions": Call(
         "admin", body={"action": "hide"}, status=204
     ),  # only once they are removed
+    "GET /api/redaction": Call("member"),
     "GET /api/uploads/{session_id}": Call("member"),
     # This gives each caller a session of their own with that id, which would then stand in for the owner's.
     "POST /api/uploads/{session_id}": Call("member", body={"provider": "claude"}, spoils_session=True),

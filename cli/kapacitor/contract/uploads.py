@@ -13,6 +13,9 @@ EMPTY_PREFIX = bytes(HASH_BYTES)
 OVERSIZED_LINE = b'{"type":"kapacitor-oversized-line"}'
 """Sent in place of a line over the limit, so that the lines after it keep their offsets."""
 
+HEADER_TEXTS = ("title", "description", "agent_type", "branch", "cwd", "root")
+"""The fields of an upload's header that hold free text, and so are redacted."""
+
 _SESSION_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")
 
 

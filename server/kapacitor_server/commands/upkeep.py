@@ -10,12 +10,12 @@ from kapacitor.local.state import atomic_file
 from kapacitor_server.commands.operator import on_tenants
 from kapacitor_server.context import Context
 from kapacitor_server.embedded.stores import database_for_command
+from kapacitor_server.identity import redaction_rules
 from kapacitor_server.operations import backups
-from kapacitor_server.operations.redacting import redact_other_records, redact_sessions
+from kapacitor_server.operations.redacting import redact_other_records, redact_sessions, todays_redactor
 from kapacitor_server.operations.reindexing import reindex_tenant
 from kapacitor_server.problems import SetupError
 from kapacitor_server.settings import load_settings
-from kapacitor_server.text import redaction
 from kapacitor_server.text.clean import storable
 from kapacitor_server.text.leaks import SHORTEST_VALUE, value_redactor
 
@@ -76,15 +76,26 @@ def reindex(tenant_slug: str | None) -> None:
 @click.option(
     "--value", "one_value", is_flag=True, help="Remove one leaked value instead, read from stdin or a prompt."
 )
+@click.option("--forget", is_flag=True, help="With --value: stop removing that value from new uploads.")
 @click.option("--dry-run", is_flag=True, help="Only list what would change.")
-def redact(tenant_slug: str | None, one_value: bool, dry_run: bool) -> None:
+def redact(tenant_slug: str | None, one_value: bool, forget: bool, dry_run: bool) -> None:
     """Apply today's secret patterns to all that is stored, and print the ids of the sessions changed.
 
-    A value is never an argument, which would leave it in the shell's history.
+    A value is never an argument, which would leave it in the shell's history. It is remembered as a keyed hash, and
+    removed from later uploads too.
     """
-    redactor = value_redactor(_read_value()) if one_value else redaction.redact
+    if forget and (dry_run or not one_value):
+        raise click.UsageError("--forget needs --value, and has no --dry-run.")
+    value = _read_value() if one_value else ""
+
+    async def forget_value(ctx: Context) -> None:
+        was_known = await redaction_rules.forget_leak(ctx, value)
+        warn(f"{ctx.caller.tenant}: {'forgot that value' if was_known else 'that value was not remembered'}.")
 
     async def run(ctx: Context) -> None:
+        if value and not dry_run:  # First, so that no upload brings it back while the sessions are rewritten.
+            await redaction_rules.remember_leak(ctx, value)
+        redactor = value_redactor(value) if value else await todays_redactor(ctx)
         others = await redact_other_records(ctx, redactor, dry_run)
         sessions = 0
         async for session_id in redact_sessions(ctx, redactor, dry_run):
@@ -93,11 +104,9 @@ def redact(tenant_slug: str | None, one_value: bool, dry_run: bool) -> None:
         what = f"{counted(sessions, 'session')} and {counted(others, 'other record')}"
         warn(f"{ctx.caller.tenant}: {'would redact' if dry_run else 'redacted'} {what}.")
 
-    on_tenants(tenant_slug, run)
-    if one_value:
-        warn(
-            "Revoke that secret too. Backups and the agents' own files still hold it, and a fork would upload it again."
-        )
+    on_tenants(tenant_slug, forget_value if forget else run)
+    if one_value and not forget:
+        warn("Revoke that secret too. Backups and the agents' own files still hold it.")
 
 
 def _read_value() -> str:

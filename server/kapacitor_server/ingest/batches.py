@@ -1,6 +1,7 @@
 """An upload's header and lines, and the pure steps that turn them into events."""
 
 import zlib
+from collections.abc import Mapping
 from io import BytesIO
 from typing import Annotated, Literal
 
@@ -8,13 +9,15 @@ import msgspec
 import zstandard
 from pydantic import Field, field_validator
 
+from kapacitor.contract.redaction import Redactor
 from kapacitor.contract.repos import is_slug
-from kapacitor.contract.uploads import MAX_UPLOAD_BYTES, extend_prefix, is_id, tidy_line
+from kapacitor.contract.uploads import HEADER_TEXTS, MAX_UPLOAD_BYTES, extend_prefix, is_id, tidy_line
 from kapacitor_server.arguments import Arguments, Text, WholeNumber, at_most
 from kapacitor_server.problems import Invalid, TooLarge
 from kapacitor_server.transcripts import READERS
 
 MAX_UPLOAD_LINES = 500_000
+_MAX_HEADER_BYTES = 1_000_000
 
 Field4k = Annotated[Text, at_most(4000)]
 
@@ -40,6 +43,10 @@ class UploadHeader(Arguments):
     modified_at: float | None = Field(None, description="The file's time, for a transcript that has none.")
     previous_session_id: Field4k | None = None
     visibility: Literal["private", "org"] | None = None
+    original_hashes: dict[int, Annotated[str, Field(pattern="^[0-9a-f]{16}$")]] = Field(
+        default_factory=dict,
+        description="For each line that the client changed, by its place in the batch: the file's hash up to that line.",
+    )
 
     @field_validator("provider")
     @classmethod
@@ -61,6 +68,12 @@ class UploadHeader(Arguments):
         if not is_slug(repo):
             raise ValueError("must be owner/name")
         return repo
+
+
+def redacted_header(header: UploadHeader, redactor: Redactor) -> UploadHeader:
+    return header.model_copy(
+        update={name: redactor(text) for name in HEADER_TEXTS if (text := getattr(header, name))},
+    )
 
 
 def too_large() -> TooLarge:
@@ -93,16 +106,21 @@ def split_upload(data: bytes) -> tuple[UploadHeader, list[bytes]]:
     if len(lines) > MAX_UPLOAD_LINES:
         raise TooLarge(f"The upload is over the limit of {MAX_UPLOAD_LINES:,} lines. Send smaller batches.")
     try:
-        fields = msgspec.json.decode(first[:100_000], type=dict[str, object])
+        fields = msgspec.json.decode(first[:_MAX_HEADER_BYTES], type=dict[str, object])
     except (msgspec.DecodeError, ValueError, RecursionError):
         raise Invalid('The first line must be a JSON header such as {"provider": "claude"}.') from None
-    return UploadHeader.parse(fields), [line for line in map(tidy_line, lines) if line]
+    header = UploadHeader.parse(fields)
+    lines = [line for line in map(tidy_line, lines) if line]
+    if not all(0 <= number < len(lines) for number in header.original_hashes):
+        raise Invalid("original_hashes names a line that is not in this batch. Count its non-blank lines from 0.")
+    return header, lines
 
 
-def line_hashes(prefix_hash: bytes, lines: list[bytes]) -> bytes:
-    """For each line, the hash of the file up to it."""
+def line_hashes(prefix_hash: bytes, lines: list[bytes], original_hashes: Mapping[int, str] | None = None) -> bytes:
+    """For each line, the hash of the client's file up to it, as it was before any redaction."""
     hashes = []
-    for line in lines:
-        prefix_hash = extend_prefix(prefix_hash, line)
+    for number, line in enumerate(lines):
+        original = original_hashes.get(number) if original_hashes else None
+        prefix_hash = bytes.fromhex(original) if original else extend_prefix(prefix_hash, line)
         hashes.append(prefix_hash)
     return b"".join(hashes)

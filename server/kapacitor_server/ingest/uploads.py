@@ -10,9 +10,10 @@ from kapacitor.contract.uploads import HASH_BYTES, id_key, is_id
 from kapacitor_server.context import Context
 from kapacitor_server.db.pool import Tx
 from kapacitor_server.identity import audit
+from kapacitor_server.identity.redaction_rules import ClientRules, rules_for_client, tenant_rules
 from kapacitor_server.identity.storage_limits import require_within_quota
 from kapacitor_server.ingest import claims, sources
-from kapacitor_server.ingest.batches import UploadHeader, line_hashes
+from kapacitor_server.ingest.batches import UploadHeader, line_hashes, redacted_header
 from kapacitor_server.ingest.describing import describe_session
 from kapacitor_server.ingest.sources import Cursor, Source
 from kapacitor_server.ingest.streams import NewEvents, index_live_streams, store_batch
@@ -27,6 +28,7 @@ from kapacitor_server.sessions.streams import show_streams_of_live_files
 from kapacitor_server.sessions.texts import texts_of
 from kapacitor_server.sessions.upload_rules import rules_for
 from kapacitor_server.text.clean import label
+from kapacitor_server.text.tenant_rules import redact_lines
 from kapacitor_server.transcripts import decode_batch, read_batch
 from kapacitor_server.transcripts.model import Batch, Facts, ReaderState
 
@@ -35,6 +37,8 @@ class UploadStatus(Struct):
     deleted: bool
     files: dict[str, Cursor]
     """By dashless agent id; the session's own file is under the empty string."""
+    redaction: ClientRules
+    """Being there, it also tells a client that this server takes `original_hashes`."""
 
 
 class Receipt(Struct):
@@ -58,11 +62,11 @@ async def upload_status(ctx: Context, session_id: str) -> UploadStatus:
     async with ctx.read() as tx:
         files = await sources.own_cursors(tx, key)
         is_deleted = not files and "deleted" in await rules_for(tx, key)
-    return UploadStatus(is_deleted, files)
+        return UploadStatus(is_deleted, files, await rules_for_client(tx))
 
 
 async def store_upload(ctx: Context, session_id: str, header: UploadHeader, lines: list[bytes]) -> Receipt:
-    hashes = await asyncio.to_thread(line_hashes, bytes.fromhex(header.prefix_hash), lines)
+    hashes = await asyncio.to_thread(line_hashes, bytes.fromhex(header.prefix_hash), lines, header.original_hashes)
     async with ctx.write() as tx:
         await lock_session(tx, ctx.caller.member_id, upload_key(session_id))
         try:
@@ -83,6 +87,9 @@ async def store_locked(
     rules = [] if before else await rules_for(tx, id_key(session_id))
     if "deleted" in rules:
         raise Gone("This session was deleted, so it is not stored again.")
+    redaction = await tenant_rules(tx)
+    if redaction:
+        header = redacted_header(header, redaction.redactor())
     file_key = id_key(header.agent_id)
     placement = await sources.place_batch(tx, before.id if before else None, file_key, header, hashes)
     source = placement.source
@@ -99,6 +106,8 @@ async def store_locked(
             await sources.confirm_durable(tx, source)
             return await _receipt(tx, before, source, Batch(ReaderState(Facts())))
 
+    if redaction:  # Before the lines are read, so that nothing derived from them holds what these rules remove.
+        new_lines = await ctx.services.workers.run(sum(map(len, new_lines)), redact_lines, redaction, new_lines)
     batch = await _parse(ctx, session_id, header, source, root, new_lines)
     facts = batch.state.facts
     session = before or await store.create_session(tx, await claims.new_session(tx, session_id, header, facts, rules))

@@ -14,6 +14,7 @@ from kapacitor_server.context import Context
 from kapacitor_server.db.pool import Tx
 from kapacitor_server.identity import audit
 from kapacitor_server.identity.groups import find_group, group_named
+from kapacitor_server.identity.redaction_rules import tenant_rules
 from kapacitor_server.identity.secrets import hashed
 from kapacitor_server.memory import store
 from kapacitor_server.memory.lookup import changeable_memory, own_correction_of, own_import, readable_memory
@@ -84,8 +85,9 @@ class Stored(Struct, omit_defaults=True):
     note: str | None = None
 
 
-def _clean_content(content: str) -> str:
-    content = sanitise(content).strip()
+async def _clean_content(tx: Tx, content: str) -> str:
+    redactor = (await tenant_rules(tx)).redactor()
+    content = sanitise(redactor(content)).strip()
     if not content:
         raise Invalid("A memory cannot be empty. Put what to remember in content.")
     return content
@@ -145,8 +147,8 @@ async def _near_duplicate(tx: Tx, ctx: Context, new: NewMemory) -> dict[str, str
     return None
 
 
-def _new_memory(ctx: Context, arguments: MemorizeArguments) -> NewMemory:
-    content = _clean_content(arguments.content)
+async def _new_memory(tx: Tx, ctx: Context, arguments: MemorizeArguments) -> NewMemory:
+    content = await _clean_content(tx, arguments.content)
     repo = _repo_of(ctx, arguments.repo)
     if arguments.everywhere:
         if arguments.kind != "preference":
@@ -160,8 +162,8 @@ def _new_memory(ctx: Context, arguments: MemorizeArguments) -> NewMemory:
 
 
 async def memorize(ctx: Context, arguments: MemorizeArguments) -> Stored:
-    new = _new_memory(ctx, arguments)
     async with ctx.write() as tx:
+        new = await _new_memory(tx, ctx, arguments)
         if new.source:
             await tx.lock(f"memory import {tx.member_id}")
             if imported_before := await own_import(tx, new.source):
@@ -197,7 +199,7 @@ async def hand_off(ctx: Context, arguments: HandoffArguments) -> Stored:
 async def correct(ctx: Context, arguments: CorrectArguments) -> Stored:
     async with ctx.write() as tx:
         memory = await readable_memory(tx, arguments.id)
-        content = _clean_content(arguments.content)
+        content = await _clean_content(tx, arguments.content)
         citation = await _citation(tx, ctx) if ctx.place.session_id else None
         if not is_author(tx, memory):
             return await _link_correction(tx, memory, content, citation)

@@ -12,6 +12,7 @@ from kapacitor_server.db.pool import Tx
 from kapacitor_server.db.text_columns import TextColumns
 from kapacitor_server.identity import audit
 from kapacitor_server.identity.grants import GRANT_NAMES
+from kapacitor_server.identity.redaction_rules import tenant_rules
 from kapacitor_server.ingest.sources import READER_STATES, STRAY_TEXTS
 from kapacitor_server.memory.store import MEMORY_TEXTS, VERSION_TEXTS, reindex_memories
 from kapacitor_server.operations.reindexing import reindex_session
@@ -30,6 +31,12 @@ Redactor = Callable[[str], str]
 # Every column that holds people's text. The index and the derived summaries are rebuilt from these.
 _OF_A_SESSION = (EVENT_TEXTS, ACTIVITY_TEXTS, STRAY_TEXTS, STREAM_LABELS, READER_STATES, SESSION_TEXTS, SESSION_LABELS)
 _OF_THE_TENANT = (MEMORY_TEXTS, VERSION_TEXTS, STATUS_NOTES, GRANT_NAMES)
+
+
+async def todays_redactor(ctx: Context) -> Redactor:
+    """The built-in rules, the tenant's patterns and the values that it remembers."""
+    async with ctx.read() as tx:
+        return (await tenant_rules(tx)).redactor()
 
 
 async def redact_sessions(ctx: Context, redactor: Redactor, dry_run: bool) -> AsyncIterator[str]:

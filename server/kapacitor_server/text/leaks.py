@@ -11,7 +11,7 @@ SHORTEST_VALUE = 6
 
 # White space, its escapes, and what a diff, a listing or grep puts in front of the next line.
 _GAP = r"(?:\s|\\[nrt]|\+|%20|%0[AaDd])+(?:(?:-|\d+[\t→:-])\s*)?"
-_TELLING_LINE = re.compile(r"(?m)^\s*([\w+/=]{32,})\s*$")
+TELLING_LINE = re.compile(r"(?m)^\s*([\w+/=]{32,})\s*$")
 
 
 def _spellings(character: str) -> str:
@@ -27,7 +27,7 @@ def value_redactor(value: str) -> Callable[[str], str]:
     options.max_mem = 256 << 20
     parts = (
         _GAP.join("".join(map(_spellings, word)) for word in part.split())
-        for part in [value, *_TELLING_LINE.findall(value)]
+        for part in [value, *TELLING_LINE.findall(value)]
     )
     pattern = re2.compile("|".join(parts), options)
     one_line = " ".join(value.split())
