@@ -6,6 +6,7 @@ from typing import BinaryIO
 from kapacitor.agents.agent import Phase
 from kapacitor.capture.hook_call import HookCall
 from kapacitor.capture.privacy import reason_to_withhold
+from kapacitor.capture.redacting import tenant_redactor
 from kapacitor.errors import CliError
 from kapacitor.local.config import has_memories, has_prompt_memories
 from kapacitor.local.transcripts import LocalSession
@@ -37,10 +38,15 @@ def _context_for(call: HookCall) -> str:
     # Asking would send the prompt and the repo's name, which an exclusion forbids.
     if not _is_wanted(call) or reason_to_withhold(session, call.checkout.repo):
         return ""
-    prompt = call.prompt[:_MAX_PROMPT_CHARS] if call.phase is Phase.PROMPT else ""
     client = Client(timeout=_TIMEOUT_SECONDS)
     client.headers = caller_headers(call.checkout, call.session_id)
     try:
+        prompt = _redacted_prompt(client, call.prompt) if call.phase is Phase.PROMPT else ""
         return str(client.request("POST", "/api/brief", {"prompt": prompt})["text"])
     except CliError:
         return ""
+
+
+def _redacted_prompt(client: Client, prompt: str) -> str:
+    """Redacted before it is cut, or the cut could leave the first half of a secret unrecognised."""
+    return tenant_redactor(client)(prompt)[:_MAX_PROMPT_CHARS]

@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kapacitor.agents.registry import RECORDED
+from kapacitor.capture.redacting import tenant_redactor
+from kapacitor.contract.redaction import redact
 from kapacitor.local.transcripts import read_text
 from kapacitor.remote.client import Client
 
 _MAX_CHARS = 3500
 _MIN_CHARS_BEFORE_CUT = 1000
 _FRONT_MATTER = re.compile(r"(?s)\A---\n.*?\n---\n")
-_PRIVATE_KEY = re.compile(r"(?s)-----BEGIN [A-Z0-9 ]*PRIVATE KEY.{0,20000}?-----END [A-Z0-9 ]*-----")
 # Code blocks are matched only to be passed over, so that a comment in one is not taken for a heading.
 _CODE_BLOCK_OR_HEADING = re.compile(r"(?ms)^```.*?^```|^(?P<heading>#{1,3} )")
 
@@ -51,9 +52,11 @@ def find_notes(root: Path | None, has_repo: bool) -> list[Note]:
 def upload_notes(client: Client, notes: list[Note]) -> Counter[str]:
     """Stores them as private memories, and counts the server's outcomes."""
     outcomes: Counter[str] = Counter()
+    redactor = tenant_redactor(client)
     for note in notes:
         kind = "preference" if note.everywhere else "fact"
-        fields = {"content": note.content, "source": note.source, "everywhere": note.everywhere, "kind": kind}
+        content, source = redactor(note.content), redactor(note.source)
+        fields = {"content": content, "source": source, "everywhere": note.everywhere, "kind": kind}
         stored = client.request("POST", "/api/memories", fields)
         outcomes[stored["outcome"]] += 1
     return outcomes
@@ -85,8 +88,8 @@ def _notes_in(path: Path, name: str, everywhere: bool) -> Iterator[Note]:
 
 def _sections(text: str) -> Iterator[str]:
     text = _FRONT_MATTER.sub("", text.lstrip())
-    # The server could not recognise the second half of a key that is cut between two notes.
-    text = _PRIVATE_KEY.sub("[REDACTED]", text)
+    # A secret that is cut between two notes could not be recognised later.
+    text = redact(text)
     headings = [match.start() for match in _CODE_BLOCK_OR_HEADING.finditer(text) if match["heading"]]
     for start, end in itertools.pairwise([0, *headings, len(text)]):
         yield re.sub(r"\n\s*\n", "\n\n", text[start:end]).strip()

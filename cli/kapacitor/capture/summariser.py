@@ -8,6 +8,8 @@ from typing import Any
 
 from kapacitor.agents.agent import Headless
 from kapacitor.agents.registry import HEADLESS
+from kapacitor.capture.redacting import tenant_redactor
+from kapacitor.contract.redaction import Redactor
 from kapacitor.errors import CliError
 from kapacitor.local.config import load_config
 from kapacitor.local.programs import GUARD_VARIABLE
@@ -31,9 +33,10 @@ def summarise(client: Client, session_id: str, agent: str | None = None) -> dict
     # Only the owner may store a summary, or read the shares. Find out before any quota is spent.
     client.get(path_of("sessions", session_id, "shares"))
     prompt = _prompt(client.get(path_of("sessions", session_id, "recap")))
+    redactor = tenant_redactor(client)
     with state_lock("summariser"):
         headless = _choose(agent or load_config().get("summary_agent"))
-        written = _parse(headless, _ask(headless, prompt))
+        written = _parse(headless, _ask(headless, prompt), redactor)
     client.request("PUT", path_of("sessions", session_id, "summary"), written)
     return written
 
@@ -84,12 +87,13 @@ def _ask(headless: Headless, prompt: str) -> str:
     return reply_file.read_text() if reply_file.exists() else done.stdout
 
 
-def _parse(headless: Headless, reply: str) -> dict[str, str]:
+def _parse(headless: Headless, reply: str, redactor: Redactor) -> dict[str, str]:
     try:
         answer = _first_object(reply)
         if "summary" not in answer and headless.unwrap:
             answer = _first_object(headless.unwrap(answer))
-        return {"title": answer["title"][:200].strip(), "summary_text": answer["summary"][:10_000].strip()}
+        title, summary = redactor(answer["title"]), redactor(answer["summary"])
+        return {"title": title[:200].strip(), "summary_text": summary[:10_000].strip()}
     except (ValueError, KeyError, TypeError, AttributeError):
         raise CliError("The agent's answer was not a title and a summary. Nothing was changed; try again.") from None
 

@@ -9,6 +9,7 @@ import click
 
 from kapacitor.capture.memory_files import find_notes, upload_notes
 from kapacitor.capture.privacy import is_withheld_here
+from kapacitor.capture.redacting import tenant_redactor
 from kapacitor.commands.common import client_here
 from kapacitor.commands.output import (
     counted,
@@ -59,7 +60,10 @@ def _recall(output: str | None, all_repos: bool = False, **arguments: Any) -> No
 
 
 def _write(method: str, path: str, body: dict[str, Any], as_json: bool) -> None:
-    stored = client_here().request(method, path, body)
+    client = client_here()
+    if "content" in body:
+        body = body | {"content": tenant_redactor(client)(body["content"])}
+    stored = client.request(method, path, body)
     if as_json:
         print_json(stored)
         return
