@@ -46,6 +46,11 @@ def test_at_least_99_percent_of_generated_secrets_leave_no_piece(family):
         ('password := "§"', "swordfish"),
         ("my api key is §", SECRET * 2),
         ("requirepass §", SECRET),
+        ("- value: §\n  name: DB_PASSWORD", SECRET),
+        ('$ aws ssm\n"Name": "/prod/db/password",\n"Type": "SecureString",\n"Value": "§"', SECRET),
+        ('{"密码": "§"}', SECRET),
+        ("DB_SENHA=§", SECRET),
+        ("access_token=§&state=1", SECRET * 40),
     ],
 )
 def test_only_the_secret_goes(form, secret):
@@ -59,6 +64,7 @@ def test_only_the_secret_goes(form, secret):
         'STORAGE_KEY = "app-settings-v2"',
         'const TOKEN_STORAGE_KEY = "my-app-auth-token-storage-v2"; AUTH_KEY = "auth-state-v3"',
         "password: passwordHash2",
+        "private_key: Ed25519PrivateKey, token = re.compile(r'[a-z0-9]+'); TOKEN=$(gh-cli auth)",
         "{ password: user2.passwordHash, token: sha256Token, secret: new_secret_2 }",
         "http://localhost:3000?email=a@b.com and http://localhost:5173/@vite/client",
         "http://127.0.0.1:8000/users/ada@example.com http://${HOST}:${PORT}/x?to=a@b.com",

@@ -27,6 +27,8 @@ _DESCRIBES_A_SECRET = re.compile(
 _NOT_A_SECRET_KEY = re.compile(rb"pub(?:lic|lishable)?|cache|idempotency|primary|foreign|sort|partition|page|next")
 
 _SAYS_IT_IS_AN_EXAMPLE = re.compile(rb"(?i)(?:^|[_-])(?:test|your|example|fake|dummy|mock|sample)[_-]")
+_CHARACTER_CLASS = re.compile(rb"\[\^?\\[wWdDsS]|a-z|A-Z|0-9")
+_TYPE_OF_A_SECRET = re.compile(rb"[\w.]+(?:Key|Credential|Token)(?:s|Types?)?")
 
 
 class Meaning(NamedTuple):
@@ -68,11 +70,11 @@ def is_secret(name: bytes, value: Value, is_setting: bool = False) -> bool:
     text = value.text
     if meaning is None or not values.is_literal(value):
         return False
+    if meaning.kind != "password" and _is_about_tokens(value):
+        return False
     if meaning.kind == "key":
         return values.looks_generated(text, 16)
     if name == b"PASS" and not is_setting:  # how test runners report success
-        return False
-    if meaning.kind != "password" and _SAYS_IT_IS_AN_EXAMPLE.search(text) and values.is_slug(text):
         return False
     if meaning.has_suffix and not name.isupper():
         if meaning.kind == "password":
@@ -86,6 +88,13 @@ def is_secret(name: bytes, value: Value, is_setting: bool = False) -> bool:
         return True
     is_chosen_by_hand = is_setting or (meaning.kind == "secret" and value.is_quoted and name.isupper())
     return is_chosen_by_hand and not meaning.has_suffix and bool(re.fullmatch(rb"(?![\d_]+$|/)\S{8,}", text))
+
+
+def _is_about_tokens(value: Value) -> bool:
+    """A stand-in such as `your-key`, a lexer's pattern, or a type such as `Ed25519PrivateKey`."""
+    if _SAYS_IT_IS_AN_EXAMPLE.search(value.text):
+        return values.is_slug(value.text)
+    return bool(_CHARACTER_CLASS.search(value.text) if value.is_quoted else _TYPE_OF_A_SECRET.fullmatch(value.text))
 
 
 def _is_password(value: Value, is_setting: bool) -> bool:

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 Span = tuple[int, int]
 
-_JUDGED_BYTES = 400
+_JUDGED_BYTES = 120
+_LONGEST_VALUE_BYTES = 16_000
 _CLOSING_PUNCTUATION = b"\"'`,;.:)]}\\"
 
 _QUOTED = re.compile(
@@ -21,16 +22,25 @@ _UP_TO_A_SPACE = re.compile(rb"(?:(?!\xe3\x80|\xef\xbc)\S)*+")  # Chinese and Ja
 _NEXT_FIELD = re.compile(
     rb"""(?x) (?:[;&,]|\\n) (?:(?:[A-Z][a-z]{2}|[a-z]{3})(?:_?[A-Z]?[a-z]++){0,3}+|[A-Z][A-Z_]{3,40}+|UID|db) =
     | ;(?:User|Initial|Data|Integrated|Persist|Connect(?:ion)?)$ | ["'],\\?["'][a-zA-Z_]{2,40}+\\?["'=] | </[a-z]{3,20}>
-    | ,[a-z]{3,20}+: | \\n(?:\\n|```|\}|\d{1,2}\.?$|-?$)"""
+    | ,[a-z]{2,20}+(?:[A-Z][a-z]{2,20}+){1,3}: | ,[a-z]{3,20}+: | \\n(?:\\n|```|\}|\d{1,2}\.?$|-?$)"""
 )
 _WORD = re.compile(rb"[A-Z]?[a-z]{2,}|[A-Z]{2,}(?![a-z])")
 _UNPRONOUNCEABLE = re.compile(rb"(?i)^[^aeiouy]{4,}$|[^aeiouy]{6}|q[^ul]|[jv][^aeiouymc]|x[^aeiouypctm]|^[^aeiouy]{2}$")
 _PLACEHOLDER = re.compile(
-    rb"""(?x) \$(?:[A-Z_][A-Z_0-9]*+|[a-z_]++\d?|\d)(?:[/:@"'][\w$./:-]*+)? | \$\{\{.{0,3} | \$\{\{?[\w.]++(?:\}|:[-?=+]|$).*
-    | \$\((?:[a-z]{2,}+|<|[A-Z_]++\)) | \$env:\w+ | \{\{-? | [\#]?\{\{?\s?[A-Za-z_.]++\s?\}* | \{\{\s.* | \$\{\{\s.*
-    | \$\([a-z]{2,}+\s.* | <[A-Za-z_\ -]++>? | <[a-z][a-z\d_\ -]++>
-    | [a-z_-]{0,16}?[_-][xX]{4,}+ | ["']\+[a-z]{3}\w*+ | %[a-z] | %\([a-z_]+\)s | %[A-Z_]+% | (?:[*xX.\#]|\xe2\x80[\xa2\xa6])++
-    | \[REDACTED.* | [\w-]{0,16}(?:\.\.\.|\xe2\x80\xa6) | https?://.* | (?:~|\.{0,2})/[a-z._-]{2,}+/[\w./-]*+
+    rb"""(?x)
+    # A shell's variable or command
+      \$(?:[A-Z_][A-Z_0-9]*+|[a-z_]++\d?|\d)(?:[/:@"'][\w$./:-]*+)? | \$env:\w+ | %[A-Z_]+%
+    | \$\{\{?[\w.]++(?:\}|:[-?=+]|$).* | \$\((?:[a-z][a-z_./-]++(?:\s.*)?|<|[A-Z_]++\))
+    # A template's slot
+    | \$?\{\{-?(?:\s.*)? | \#?\{\{?\s?[A-Za-z_.]++(?:![rs])?\s?\}* | %[a-z] | %\([a-z_]+\)s
+    | <[A-Za-z_\ -]++>? | <[a-z][a-z\d_\ -]++>
+    # Code that goes on: a joined string, or an arrow function
+    | ["']\+[a-z]{3}\w*+ | \(\)=>.*
+    # A mask
+    | (?:[*xX.\#]|\xe2\x80[\xa2\xa6])++ | [a-z_-]{0,16}?[_-][xX]{4,}+ | \[REDACTED.* | [\w-]{0,16}(?:\.\.\.|\xe2\x80\xa6)
+    # Where the secret is kept
+    | https?://.* | (?:~|\.{0,2})/[a-z._-]{2,}+/[\w./-]*+
+    # A stock word
     | (?i: true|false|none|null|nil|undefined|required|optional|string|boolean|number|incorrect|expected|provided
          | redacted|hidden|masked|(?:your|my|the|new|old|user)?[_-]?(?:password|passwd|secret|token|api[_-]?key)
          | your[_-][a-z_-]++ )"""
@@ -39,6 +49,7 @@ _EXPRESSION = re.compile(
     rb"""(?x) [*&!(\[{$@]{0,3} [A-Za-z_]\w*+
     (?: (?:(?:[?!]?\.|::|->)[A-Za-z_]\w*+)++ [!?]? (?:[(\[{<,;)].*)? | [(\[{<].* )"""
 )
+_CALL = re.compile(rb"(?:[a-z]{2,}+\.[a-z_]{3,}+|[A-Za-z][a-z]{2,}+(?:[A-Z_][a-z]{2,}+)++)\(")
 _IDENTIFIER = re.compile(
     rb"""(?x) [*&!(\[{$:]{0,2} _*
     (?: [a-z]++ (?:\d{0,3}+(?:[A-Z][a-z]++|[A-Z]{2,4}(?![a-z])))++ \d? | [a-z]++\d{0,3}+ (?:_[a-z]++\d{0,2}+)++ (?:_\d)?
@@ -57,8 +68,7 @@ class Value(NamedTuple):
     def span(self, data: bytes) -> Span:
         if self.is_quoted or self.end - self.start < _JUDGED_BYTES - 8:
             return self.start, self.end
-        rest = _UP_TO_A_SPACE.match(data, self.end)
-        return self.start, rest.end() if rest else self.end
+        return self.start, self.start + len(_bare_text(data, self.start, _LONGEST_VALUE_BYTES))
 
 
 def value_at(data: bytes, position: int) -> Value:
@@ -67,14 +77,19 @@ def value_at(data: bytes, position: int) -> Value:
     if quoted and _AFTER_A_STRING.match(data, quoted.end()):
         start, end = quoted.span(quoted.lastgroup or 0)
         return Value(start, end, data[start:end][:_JUDGED_BYTES], is_quoted=True)
-    bare = _UP_TO_A_SPACE.match(data, position, position + _JUDGED_BYTES)
+    text = _bare_text(data, position, _JUDGED_BYTES)
+    return Value(position, position + len(text), text, is_quoted=False)
+
+
+def _bare_text(data: bytes, position: int, longest: int) -> bytes:
+    bare = _UP_TO_A_SPACE.match(data, position, position + longest)
     text = bare[0] if bare else b""
     if next_field := _NEXT_FIELD.search(text):
         text = text[: next_field.start()]
     trimmed = text.rstrip(_CLOSING_PUNCTUATION)
     if len(text) - len(trimmed) < 8 and not text.endswith(b"..."):
-        text = trimmed
-    return Value(position, position + len(text), text, is_quoted=False)
+        return trimmed
+    return text
 
 
 def is_placeholder(text: bytes) -> bool:
@@ -84,6 +99,7 @@ def is_placeholder(text: bytes) -> bool:
 
 def is_wordy(text: bytes, share: float = 0.7) -> bool:
     """Whether that share of its letters and digits make pronounceable words."""
+    text = text[:_JUDGED_BYTES]
     in_words = sum(len(word) for word in _WORD.findall(text) if not _UNPRONOUNCEABLE.search(word))
     return in_words >= share * len(re.findall(rb"[A-Za-z0-9]", text)) > 0
 
@@ -92,12 +108,16 @@ def is_expression(text: bytes) -> bool:
     """Such as `settings.SECRET` or `read(path)`. A random password can have that shape, but not the words."""
     if not _EXPRESSION.fullmatch(text):
         return False
+    if (call := _CALL.match(text)) and is_wordy(call[0]):
+        return True
     has_only_plain_symbols = not re.search(rb"[~^%#@|+=$]", text)
     return is_wordy(text, 0.6 if has_only_plain_symbols else 0.8) or bool(re.fullmatch(rb"[a-z_.()\[\]]+\d?", text))
 
 
 def is_identifier(text: bytes) -> bool:
-    return bool(_IDENTIFIER.fullmatch(text)) and is_wordy(text)
+    if not _IDENTIFIER.fullmatch(text):
+        return False
+    return text.islower() or is_wordy(text)
 
 
 def is_slug(text: bytes) -> bool:
