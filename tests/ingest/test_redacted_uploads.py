@@ -121,6 +121,12 @@ def test_imported_notes_are_redacted_before_they_are_sent(team, ada, tmp_path):
     assert b"acme-1111" not in wire.sent and SECRET.encode() not in wire.sent
 
 
+def test_memory_add_redacts_before_it_sends(ada):
+    # The server would refuse this as too long, so it can only have been redacted before it was sent.
+    ada.cli("memory", "add", f"deploy with DB_PASSWORD={SECRET * 400}")
+    assert [memory["content"] for memory in ada.get("/memories")["memories"]] == ["deploy with DB_PASSWORD=[REDACTED]"]
+
+
 def test_a_removed_value_does_not_come_back(server, operator, team, ada, bob, tmp_path):
     leak, session = "zebrafinch/quux", str(uuid.uuid4())
     records = claude_records(f"use {leak}", Tool("Bash", {"command": "curl host?x=zebrafinch%2Fquux"}), gitBranch=leak)

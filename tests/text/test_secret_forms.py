@@ -50,6 +50,9 @@ def test_at_least_99_percent_of_generated_secrets_leave_no_piece(family):
         ('$ aws ssm\n"Name": "/prod/db/password",\n"Type": "SecureString",\n"Value": "§"', SECRET),
         ('{"密码": "§"}', SECRET),
         ("DB_SENHA=§", SECRET),
+        ("<bash-input>export DB_PASSWORD=§</bash-input>", SECRET),
+        ("<user_query>the password is §</user_query>", SECRET),
+        ("keytool -storepass § -keypass § -list", SECRET),
         ("access_token=§&state=1", SECRET * 40),
     ],
 )

@@ -128,7 +128,7 @@ _ADDRESSES = (
         locators.group(locators.is_credential),
     ),
     Rule(r"\b[Bb]earer ([\w.~+/=-]{20,})", locators.group(values.looks_generated)),
-    Rule(r"""(?i:cookie): [\w.-]+=([^\n"']{16,})""", locators.group(locators.holds_a_generated_cookie)),
+    Rule(r"""(?i:cookie): [\w.-]+=([^\n"'<]{16,})""", locators.group(locators.holds_a_generated_cookie)),
 )
 
 

@@ -21,7 +21,7 @@ _AFTER_A_STRING = re.compile(rb"""(?:[,;.:)\]}>/"'`\\*]{1,6}|\.\w+\(\S{0,80})?(?
 _UP_TO_A_SPACE = re.compile(rb"(?:(?!\xe3\x80|\xef\xbc)\S)*+")  # Chinese and Japanese punctuation counts as a space.
 _NEXT_FIELD = re.compile(
     rb"""(?x) (?:[;&,]|\\n) (?:(?:[A-Z][a-z]{2}|[a-z]{3})(?:_?[A-Z]?[a-z]++){0,3}+|[A-Z][A-Z_]{3,40}+|UID|db) =
-    | ;(?:User|Initial|Data|Integrated|Persist|Connect(?:ion)?)$ | ["'],\\?["'][a-zA-Z_]{2,40}+\\?["'=] | </[a-z]{3,20}>
+    | ;(?:User|Initial|Data|Integrated|Persist|Connect(?:ion)?)$ | ["'],\\?["'][a-zA-Z_]{2,40}+\\?["'=] | </[a-z][a-z_-]{2,40}>
     | ,[a-z]{2,20}+(?:[A-Z][a-z]{2,20}+){1,3}: | ,[a-z]{3,20}+: | \\n(?:\\n|```|\}|\d{1,2}\.?$|-?$)"""
 )
 _WORD = re.compile(rb"[A-Z]?[a-z]{2,}|[A-Z]{2,}(?![a-z])")
