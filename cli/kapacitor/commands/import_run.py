@@ -98,6 +98,7 @@ def _report(selection: ImportChoice, results: list[Outcome | CliError], seconds:
                 say(f"{candidate.session.id}: {counted(count, 'record')} {_SET_ASIDE.get(reason, reason)}.")
     if stored:
         _report_stored(stored, seconds)
+    _report_empty(stored)
     report_skipped(selection.skipped)
     for message, ids in refused.items():
         warn(f"Not stored: {_first_few(ids)}. {message}")
@@ -106,6 +107,12 @@ def _report(selection: ImportChoice, results: list[Outcome | CliError], seconds:
         raise CliError(f"{counted(failed, 'session')} failed. Run the same command again to resume.")
     if stored:
         say(f'Next: {command_to_paste()} find --all "why did we …"')
+
+
+def _report_empty(stored: list[Outcome]) -> None:
+    ids = [str(outcome.session_id) for outcome in stored if _state(outcome) == "new" and not outcome.new_events]
+    if ids:
+        say(f"Found no conversation in {counted(len(ids), 'session')}: {_first_few(ids)}.")
 
 
 def _report_stored(stored: list[Outcome], seconds: float) -> None:

@@ -11,6 +11,7 @@ from kapacitor_server.db.columns import as_columns
 from kapacitor_server.db.pool import Tx
 from kapacitor_server.db.text_columns import TextColumns
 from kapacitor_server.ingest.batches import UploadHeader
+from kapacitor_server.ingest.turn_ends import without_turn_end
 from kapacitor_server.problems import Conflict
 from kapacitor_server.transcripts.model import Stray
 
@@ -25,8 +26,8 @@ _LIVE_AND_STAGED = """
     SELECT id, generation, state, line_hashes, reader_state FROM sources
     WHERE tenant_id = :tenant AND session_id = :session AND file_key = :file AND state <> 'replaced'"""
 _ENDS_OF_OWN_FILES = f"""
-    SELECT so.file_key, so.generation, length(so.line_hashes) / {HASH_BYTES} AS lines,
-           substr(so.line_hashes, length(so.line_hashes) - {HASH_BYTES} + 1) AS last_hash
+    SELECT s.provider, so.file_key, so.generation, length(so.line_hashes) / {HASH_BYTES} AS lines,
+           substr(so.line_hashes, length(so.line_hashes) - 2 * {HASH_BYTES} + 1) AS last_two_hashes
     FROM sessions s JOIN sources so ON so.tenant_id = s.tenant_id AND so.session_id = s.id
     WHERE s.tenant_id = :tenant AND s.owner_id = :member AND s.agent_key = :key AND so.state = 'live'"""
 _TOUCH = "SELECT FROM sources WHERE tenant_id = :tenant AND id = :id FOR KEY SHARE"
@@ -108,10 +109,12 @@ def diverged() -> Conflict:
 
 async def own_cursors(tx: Tx, agent_key: str) -> dict[str, Cursor]:
     """By dashless agent id. The session's own file is under the empty string."""
-    return {
-        file_key: Cursor(generation, lines, (last_hash or EMPTY_PREFIX).hex())
-        for file_key, generation, lines, last_hash in await tx.rows(_ENDS_OF_OWN_FILES, key=agent_key)
-    }
+    cursors = {}
+    for provider, file_key, generation, lines, last_two_hashes in await tx.rows(_ENDS_OF_OWN_FILES, key=agent_key):
+        lasting = without_turn_end(provider, last_two_hashes)
+        offset = lines if lasting == last_two_hashes else lines - 1
+        cursors[file_key] = Cursor(generation, offset, (lasting[-HASH_BYTES:] or EMPTY_PREFIX).hex())
+    return cursors
 
 
 async def place_batch(tx: Tx, session_id: int | None, file_key: str, header: UploadHeader, hashes: bytes) -> Placement:
@@ -119,6 +122,8 @@ async def place_batch(tx: Tx, session_id: int | None, file_key: str, header: Upl
         source.state: source for source in await tx.all(Source, _LIVE_AND_STAGED, session=session_id, file=file_key)
     }
     live, staged = stored.get("live"), stored.get("staged")
+    if live and (header.replaces is not None or header.offset < live.lines):
+        live.line_hashes = without_turn_end(header.provider, live.line_hashes)
     if header.replaces is None:
         source = live or Source(None, 1, "live")
     elif live is None or live.generation != header.replaces:
