@@ -3,7 +3,7 @@
 from kapacitor_server.db.migrate import run_sql_beside
 
 revision = "0005"
-down_revision = "0002"
+down_revision = "0004"
 
 
 def upgrade() -> None:
