@@ -4,12 +4,12 @@ import contextlib
 from typing import BinaryIO
 
 from kapacitor.agents.agent import Phase
+from kapacitor.capture.failure_notice import take_failure_notice
 from kapacitor.capture.hook_call import HookCall
-from kapacitor.capture.privacy import reason_to_withhold
+from kapacitor.capture.privacy import is_withheld_here
 from kapacitor.capture.redacting import tenant_redactor
 from kapacitor.errors import CliError
 from kapacitor.local.config import has_memories, has_prompt_memories
-from kapacitor.local.transcripts import LocalSession
 from kapacitor.remote.client import Client
 from kapacitor.remote.headers import caller_headers
 
@@ -22,7 +22,8 @@ def answer_hook(call: HookCall, pipe: BinaryIO) -> None:
     if pipe.closed:
         return
     with contextlib.suppress(BrokenPipeError), pipe:  # the hook may have given up waiting
-        if context := _context_for(call):
+        notice = take_failure_notice() if call.phase is Phase.START else ""
+        if context := "\n\n".join(filter(None, [notice, _context_for(call)])):
             pipe.write(call.agent.hook_protocol.answer(call.event, context).encode())
 
 
@@ -33,14 +34,13 @@ def _is_wanted(call: HookCall) -> bool:
 
 
 def _context_for(call: HookCall) -> str:
-    """Empty if the server fails, as the agent must go on without us."""
-    session = LocalSession(call.agent.name, call.session_id, cwd=call.cwd)
-    # Asking would send the prompt and the repo's name, which an exclusion forbids.
-    if not _is_wanted(call) or reason_to_withhold(session, call.checkout.repo):
-        return ""
-    client = Client(timeout=_TIMEOUT_SECONDS)
-    client.headers = caller_headers(call.checkout, call.session_id)
+    """Empty if the server or a state file fails, as the agent must go on without us."""
     try:
+        # Asking would send the prompt and the repo's name, which an exclusion forbids.
+        if not _is_wanted(call) or is_withheld_here(call.checkout.repo, call.session_id, [call.cwd, *call.workspace]):
+            return ""
+        client = Client(timeout=_TIMEOUT_SECONDS)
+        client.headers = caller_headers(call.checkout, call.session_id)
         prompt = _redacted_prompt(client, call.prompt) if call.phase is Phase.PROMPT else ""
         return str(client.request("POST", "/api/brief", {"prompt": prompt})["text"])
     except CliError:

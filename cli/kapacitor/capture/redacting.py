@@ -22,6 +22,6 @@ def tenant_redactor(client: Client) -> Redactor:
     try:
         return redactor_for(client.get("/api/redaction"))
     except Refused as refusal:
-        if refusal.status != 404:
+        if refusal.code != "not_found":
             raise
         return redactor_for(None)

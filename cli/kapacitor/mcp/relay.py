@@ -5,6 +5,8 @@ from typing import Any
 
 from kapacitor.agents.registry import session_in_environment, session_in_meta
 from kapacitor.capture.privacy import UNKNOWN_FOLDER, is_withheld_here
+from kapacitor.capture.redacting import tenant_redactor
+from kapacitor.contract.redaction import redact_json
 from kapacitor.contract.tools import ALL_TOOLS
 from kapacitor.errors import CliError
 from kapacitor.local.checkout import Checkout, inspect
@@ -29,6 +31,12 @@ def session_of_call(meta: object) -> str | None:
     return found if isinstance(found, str) else None
 
 
+def _request(tool: str, arguments: dict[str, Any]) -> bytes:
+    request = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": tool, "arguments": arguments}}
+    # A lone surrogate cannot be encoded, and the server's JSON parser refuses its escape.
+    return json.dumps(request, ensure_ascii=False).encode(errors="replace")
+
+
 class Relay:
     def __init__(self, follows_branch: bool) -> None:
         """With `follows_branch`, git is asked for the branch at every call, not only at the first."""
@@ -40,14 +48,6 @@ class Relay:
         arguments = params.get("arguments") or {}
         if not isinstance(arguments, dict):
             raise CliError("arguments must be an object.")
-        request = {
-            "jsonrpc": "2.0",
-            "id": 1,
-            "method": "tools/call",
-            "params": {"name": params["name"], "arguments": arguments},
-        }
-        # A lone surrogate cannot be encoded, and the server's JSON parser refuses its escape.
-        body = json.dumps(request, ensure_ascii=False).encode(errors="replace")
         folders = workspace.folders()
         here = self._checkout_of(folders[0]) if folders else Checkout()
         session_id = session_of_call(params.get("_meta"))
@@ -59,8 +59,11 @@ class Relay:
                 "Nothing was stored: recording is off for this session, folder or repo, "
                 "or it cannot be told whether they are excluded. Do not try again."
             )
+        client = Client(timeout=_TIMEOUT_SECONDS)
+        if stores_text:
+            arguments = redact_json(arguments, tenant_redactor(client))
         headers = _HEADERS | caller_headers(here, session_id)
-        answer = Client(timeout=_TIMEOUT_SECONDS).send("POST", "/mcp", body, headers)
+        answer = client.send("POST", "/mcp", _request(params["name"], arguments), headers)
         if "result" not in answer:
             raise CliError(answer["error"]["message"])
         result: dict[str, Any] = answer["result"]
