@@ -15,7 +15,9 @@ _LONGER_OPERATOR = re.compile(
 )
 _NAME_AND_OPERATOR = re.compile(rb"(?s)([\w.-]+)(.*)")
 _HOST = re.compile(rb"@(?:[a-z0-9][a-z0-9.-]{1,200}+|\$\{?\w++\}?)(?::\d++)?(?:/[\w?-]|/?['`,;)]*$|[?,][a-z]{2})")
-_PORT_AND_PATH = re.compile(rb"(?:\d{2,5}|\$?\{\w+\}|\$\w+)(?:[?#][\w.\[\]-]+=|/[/@.\w-]*(?:$|[?#:=+])|['`,;)\]])")
+_PORT_AND_PATH = re.compile(
+    rb"(?:\d{2,5}|\$?\{\w+\}|\$\w+)(?:[?#][\w.\[\]-]+=|[?#][a-z.]+$|/[/@.\w-]*(?:$|[?#:=+])|['`,;)\]])"
+)
 
 
 def group(confirm: Callable[[bytes], object] = bool) -> Locator:
@@ -44,6 +46,10 @@ def is_filled_in(text: bytes) -> bool:
 
 def is_generated(value: Value) -> bool:
     return values.looks_generated(value.text, 16)
+
+
+def is_token_in_prose(value: Value) -> bool:
+    return values.looks_generated(value.text) and is_unmistakable_password(value)
 
 
 def holds_key_material(block: bytes) -> bool:
@@ -103,6 +109,18 @@ def is_unmistakable_password(value: Value) -> bool:
     return _is_one_ascii_word(text) and values.looks_like_password(text) and not (is_a_place_or_size or is_a_compound)
 
 
+def is_password_before_its_label(text: bytes) -> bool:
+    word = text.strip(b"\"'`")
+    return is_unmistakable_password(Value(0, len(word), word[:120], is_quoted=False))
+
+
+def alone_on_its_line(data: bytes, match: Match) -> Span | None:
+    """Or alone in a table's cell. Otherwise it is more likely the next field, or the next line of code."""
+    value = value_at(data, match.end())
+    is_alone = re.match(rb"""["'`]?(?:\r?\n|$| \|)""", data[value.end : value.end + 3])
+    return value.span(data) if is_alone and is_unmistakable_password(value) and b"=" not in value.text else None
+
+
 def _is_one_ascii_word(text: bytes) -> bool:
     return text.isascii() and b" " not in text
 
@@ -127,7 +145,7 @@ def is_argument(value: Value) -> bool:
     return values.is_literal(value) and not is_a_flag_or_port
 
 
-def is_sql(value: Value) -> bool:
+def is_string_or_password(value: Value) -> bool:
     return values.is_literal(value) if value.is_quoted else is_unmistakable_password(value)
 
 
@@ -143,7 +161,8 @@ def url_password(data: bytes, match: Match) -> Span | None:
     host = _HOST.search(rest)
     password = rest[: host.start() if host else rest.rindex(b"@")]
     is_a_slot = values.is_placeholder(password) and not password.isalpha()
-    if not password or b"://" in password or is_a_slot:
+    is_an_images_tag = rest[len(password) :].startswith(b"@sha256:")
+    if not password or is_an_images_tag or b"://" in password or is_a_slot:
         return None
     if _PORT_AND_PATH.match(password) and not (b"/" in password[:6] and _is_base64_noise(password)):
         return None

@@ -9,7 +9,7 @@ from kapacitor.contract.redaction.values import Value
 
 TELLING_WORDS = (
     r"(?:(?i:secret|token|pass(?:w(?:or)?d|phrase|code)|pwd|[_.-]p(?:ass|w)|credential|_auth|[_.-]key|key-data"
-    r"|(?:api|access|account|private|signing|encryption|master|license|auth|app)key)|[a-z]Pass|\bpass|\bPASS)"
+    r"|(?:api|access|account|private|signing|encryption|master|license|auth|app)key)|[a-z]Pass|\bpass|\bPASS|\bpw|_PAT\b)"
 )
 """A wide net for RE2, which `meaning_of` then narrows."""
 
@@ -21,12 +21,14 @@ _DESCRIBES_A_SECRET = re.compile(
     rb"""(?x) file(?:name)?|path|dir|ur[li]|endpoint|name|ids?|arn|ref|type|kind|len(?:gth)?|size|count|min|max|limit
     |ttl|timeout|expir\w*|lifetime|age|at|date|time|hash(?:ers?)?|digest|header|field|param|label|placeholder|hint|text
     |message|msg|error|prompt|title|env|var|prefix|suffix|regexp?|pattern|policy|format|mode|method|algorithm|version
-    |encryption|enabled|required|usage|budget|address|provider|source|store|manager|helper|command|cmd|stdin|class
+    |encryption|enabled|required|usage|budget|address|provider|source|manager|helper|command|cmd|stdin|class
     |selector|rate|through|index|scopes?|issuer|audience|input|strength|template|validators?|authentication"""
 )
 _NOT_A_SECRET_KEY = re.compile(rb"pub(?:lic|lishable)?|cache|idempotency|primary|foreign|sort|partition|page|next")
 
 _SAYS_IT_IS_AN_EXAMPLE = re.compile(rb"(?i)(?:^|[_-])(?:test|your|example|fake|dummy|mock|sample)[_-]")
+_ISSUES_ACCESS_TOKENS = re.compile(rb"gh|git(?:hub|lab)?|azure|devops|ado|airtable|docker(?:hub)?|jira")
+_ORDINARY_CONSTANT = re.compile(rb"\d+|/?[A-Z]?[a-z]+(?:[ _/-][a-z]+)*[.!]?")
 _CHARACTER_CLASS = re.compile(rb"\[\^?\\[wWdDsS]|a-z|A-Z|0-9")
 _TYPE_OF_A_SECRET = re.compile(rb"[\w.]+(?:Key|Credential|Token)(?:s|Types?)?")
 
@@ -59,6 +61,8 @@ def meaning_of(name: bytes) -> Meaning | None:
             return None
         if _TOKEN.fullmatch(word) or (word == b"auth" and not has_suffix):
             return Meaning("secret" if word.endswith(b"secret") else "token", has_suffix)
+        if word == b"pat" and _ISSUES_ACCESS_TOKENS.fullmatch(before):  # otherwise it is short for "pattern"
+            return Meaning("key", has_suffix)
         if word == b"key" and before and (name.isupper() or name.endswith(b"-key-data")):
             return Meaning("key", has_suffix)
     return None
@@ -83,7 +87,10 @@ def is_secret(name: bytes, value: Value, is_setting: bool = False) -> bool:
     if re.fullmatch(rb"[A-Z]+(?:_[A-Z]+)+", text):  # another variable's name
         return False
     if meaning.kind == "password":
-        return _is_password(value, is_setting)
+        is_about_passwords = name.startswith(b"PASSWORD_") and _ORDINARY_CONSTANT.fullmatch(text)
+        is_its_own_name = text == name.lower() and b"_" in name
+        is_ordinary = is_its_own_name or (is_about_passwords and (text.isdigit() or not is_setting))
+        return not is_ordinary and _is_password(value, is_setting)
     if values.looks_generated(text, 8 if value.is_quoted or is_setting else 12):
         return True
     is_chosen_by_hand = is_setting or (meaning.kind == "secret" and value.is_quoted and name.isupper())

@@ -50,19 +50,22 @@ _TOKEN_LABELS = (
 )
 _IS = (
     r"(?: (?:is|was|to|ist|lautet|es|est|é|è|är|er|это|là|adalah|-|–|—)(?: now| still| set to)?:? +"
-    r"|\x22?[ *]*(?::|：|=|是|为|為|は|는|은)\*{0,2} *)"
+    r"|\x22?[ *]*(?::|：|=|(?:是|为|為|は|는|은)[:：]?)\*{0,2} *)"
 )
 _TOKEN_IS = r"(?: is:? | *(?:：|是|为|は) *|(?: [^\x00-\x7f]+){0,3}: )"
 _FEW_WORDS = r"(?:[^\x00-\x7f]*?|(?: [^\s:=,;(){}]+){1,5}?)"
 
 
 _SENTENCES = (
+    Rule(r"\b(?:pw|pwd|pass|password)(?: is|'s) ", locators.in_sentence(locators.is_unmistakable_password)),
+    Rule(r"(?i:password)(?::\r?\n[ \t]*| -> | \| )", locators.alone_on_its_line),
+    Rule(r"([^\s>]{6,}) (?:as|is) (?:the|my|your) password\b", locators.group(locators.is_password_before_its_label)),
     Rule(rf"{_PASSWORD_LABELS}{_IS}", locators.in_sentence(locators.is_password_in_prose)),
     Rule(rf"{_PASSWORD_LABELS}{_FEW_WORDS}{_IS}", locators.in_sentence(locators.is_unmistakable_password)),
     Rule(rf"{_PASSWORD_LABELS}[ \t]+", locators.in_sentence(locators.is_unmistakable_password)),
     Rule(
         rf"{_TOKEN_LABELS}{_TOKEN_IS}",
-        locators.in_sentence(locators.is_generated),
+        locators.in_sentence(locators.is_token_in_prose),
     ),
 )
 
@@ -78,6 +81,8 @@ _PASSWORD_FLAGS = {
     r"mongo(?:sh|dump|restore|export|import)?|cqlsh|cypher-shell|rabbitmqadmin": r"-p ",
     r"sqlcmd|bcp|[iot]sql|mosquitto_[ps]ub|ipmitool|(?:un)?zip": r"-P ?",
     r"ldap(?:search|add|modify|delete|whoami|passwd)|security add-\w+-password": r"-w ",
+    r"lftp": r"-u [\w.@-]+,",
+    r"gh secret set": r"(?:-b|--body) ",
     r"ssh-keygen": r"-[NP] ",
     r"openssl": r"(?:-k |-pass(?:in|out|word)? pass:)",
     r"curl|https?": r"""(?:-[a-zA-Z]*u|--(?:proxy-)?user|--auth|-a)[ =]?["']?[\w.@-]*:""",
@@ -93,12 +98,20 @@ _COMMANDS = (
     ),
     Rule(r"\b(?:requirepass|masterauth) ", locators.next_value(locators.is_password_in_prose)),
     Rule(r" -(?:src|dest)?(?:store|key)pass ", locators.next_value(locators.is_argument)),
+    Rule(r"(?:vault login|\bAUTH|/user:\S+) ", locators.next_value(locators.is_unmistakable_password)),
+    Rule(
+        r"""(?:ConvertTo-SecureString(?: -String)? |[Aa]uth=?\(["']\w+["'], ?)""",
+        locators.next_value(locators.is_string_or_password),
+    ),
     Rule(_USER_THEN_PASSWORD, locators.next_value(locators.is_argument)),
     Rule(
         r"""\becho (?:-n )?["']?(\S{4,}?)["']? ?\| ?(?:sudo -S|(?:sudo )?chpasswd|[^\n|]*--password-stdin)""",
         locators.group(locators.is_filled_in),
     ),
-    Rule(r"(?i:identified (?:with \w+ )?by|(?:with|encrypted|login) password) +", locators.next_value(locators.is_sql)),
+    Rule(
+        r"(?i:identified (?:with \w+ )?by|(?:with|encrypted|login) password) +",
+        locators.next_value(locators.is_string_or_password),
+    ),
     Rule(r"(?i:password)(?: |\(| FOR \S+ = )'((?:[^'\n]|'')+)'", locators.group(locators.is_sql_string)),
     Rule(r"\b(?:(?:machine \S+|default)\s+login \S+|machine \w+\.\S+)\s+password[ \t]+", locators.next_value()),
 )

@@ -55,7 +55,11 @@ _IDENTIFIER = re.compile(
     (?: [a-z]++ (?:\d{0,3}+(?:[A-Z][a-z]++|[A-Z]{2,4}(?![a-z])))++ \d? | [a-z]++\d{0,3}+ (?:_[a-z]++\d{0,2}+)++ (?:_\d)?
       | (?:[A-Z][a-z]++)++ | [A-Z]++\d* (?:_[A-Z0-9]++)++ ) [!?]?"""
 )
-_SLUG = re.compile(rb"@?[A-Za-z]++\d{0,2}(?:[-_.:/]++(?:[A-Za-z]++\d{0,2}+|\d{1,4}+))*+[-_.:/]?")
+_TERM_OF_THE_TRADE = re.compile(
+    rb"""(?x) (?i:sha|argon|base|utf|pbkdf|u?int|ed|aes|md|oauth|bytes|hash)-?\d+[a-z]{0,2}(?:-[a-z]+)?
+    | (?:2FA|MFA)-[a-z]+ | password\d | (?:[a-z]+\d*(?:Hash|Digest)|hashed[A-Z][a-z]+)\d*"""
+)
+_SLUG = re.compile(rb"@?(?:a11y|i18n|e2e|k8s|[A-Za-z]++\d{0,2})(?:[-_.:/]++(?:[A-Za-z]++\d{0,2}+|\d{1,4}+))*+[-_.:/]?")
 
 
 class Value(NamedTuple):
@@ -148,7 +152,7 @@ def looks_like_password(text: bytes) -> bool:
         return True
     if re.fullmatch(rb"[a-z]{16,}|[a-z]+(?:-[a-z]+){3,}", text):  # a passphrase
         return True
-    if re.match(rb"(?i)(?:sha|argon|base|utf|pbkdf|u?int|ed|aes|md|oauth|bytes)-?\d+[a-z]{0,2}$", text):
+    if _TERM_OF_THE_TRADE.fullmatch(text):
         return False
     has_letter_and_digit = re.search(rb"[A-Za-z]", text) and re.search(rb"\d", text)
     has_inner_symbol = re.search(rb"[A-Za-z][!@#$%^&+~]+[A-Za-z]", text)
