@@ -6,6 +6,7 @@ from typing import Any
 import zstandard
 
 from kapacitor.capture.redacting import redactor_for
+from kapacitor.contract.origins import original_origins
 from kapacitor.contract.redaction.lines import clean_line, cut_down
 from kapacitor.contract.redaction.records import Cleaner
 from kapacitor.contract.uploads import HEADER_TEXTS, MAX_LINE_BYTES, extend_prefix
@@ -41,6 +42,8 @@ class Encoder:
             sent = lines
         elif sent != lines:
             header["original_hashes"] = _original_hashes(bytes.fromhex(header["prefix_hash"]), lines, sent)
+            if origins := original_origins(header["provider"], header["offset"], lines, sent):
+                header["original_origins"] = origins
         header_line = json.dumps(header, ensure_ascii=False).encode(errors="replace")
         return zstandard.compress(b"\n".join([header_line, *sent]), 1)
 

@@ -20,6 +20,7 @@ MAX_UPLOAD_LINES = 500_000
 _MAX_HEADER_BYTES = 1_000_000
 
 Field4k = Annotated[Text, at_most(4000)]
+Digest = Annotated[str, Field(pattern="^[0-9a-f]{16}$")]
 
 
 class UploadHeader(Arguments):
@@ -43,7 +44,11 @@ class UploadHeader(Arguments):
     modified_at: float | None = Field(None, description="The file's time, for a transcript that has none.")
     previous_session_id: Field4k | None = None
     visibility: Literal["private", "org"] | None = None
-    original_hashes: dict[int, Annotated[str, Field(pattern="^[0-9a-f]{16}$")]] = Field(
+    original_origins: dict[Digest, Digest] = Field(
+        default_factory=dict,
+        description="For each opening message that the client changed: from its digest to the one that it had before.",
+    )
+    original_hashes: dict[int, Digest] = Field(
         default_factory=dict,
         description="For each line that the client changed, by its place in the batch: the file's hash up to that line.",
     )

@@ -6,6 +6,7 @@ from collections import Counter
 import msgspec
 from msgspec import Struct
 
+from kapacitor.contract.origins import original_origins
 from kapacitor.contract.uploads import HASH_BYTES, id_key, is_id
 from kapacitor_server.context import Context
 from kapacitor_server.db.pool import Tx
@@ -28,7 +29,7 @@ from kapacitor_server.sessions.streams import show_streams_of_live_files
 from kapacitor_server.sessions.texts import texts_of
 from kapacitor_server.sessions.upload_rules import rules_for
 from kapacitor_server.text.clean import label
-from kapacitor_server.text.tenant_rules import redact_lines
+from kapacitor_server.text.tenant_rules import TenantRules, redact_lines
 from kapacitor_server.transcripts import decode_batch, read_batch
 from kapacitor_server.transcripts.model import Batch, Facts, ReaderState
 
@@ -106,9 +107,7 @@ async def store_locked(
             await sources.confirm_durable(tx, source)
             return await _receipt(tx, before, source, Batch(ReaderState(Facts())))
 
-    if redaction:  # Before the lines are read, so that nothing derived from them holds what these rules remove.
-        new_lines = await ctx.services.workers.run(sum(map(len, new_lines)), redact_lines, redaction, new_lines)
-    batch = await _parse(ctx, session_id, header, source, root, new_lines)
+    batch = await _parse(ctx, session_id, header, source, root, new_lines, redaction)
     facts = batch.state.facts
     session = before or await store.create_session(tx, await claims.new_session(tx, session_id, header, facts, rules))
 
@@ -141,13 +140,26 @@ async def _narrow_if_asked(ctx: Context, tx: Tx, session: Session, header: Uploa
 
 
 async def _parse(
-    ctx: Context, session_id: str, header: UploadHeader, source: Source, root: str | None, lines: list[bytes]
+    ctx: Context,
+    session_id: str,
+    header: UploadHeader,
+    source: Source,
+    root: str | None,
+    received: list[bytes],
+    redaction: TenantRules,
 ) -> Batch:
-    size = sum(map(len, lines))
+    size = sum(map(len, received))
+    # The tenant's rules come first, so that nothing derived from the lines holds what they remove.
+    lines = await ctx.services.workers.run(size, redact_lines, redaction, received) if redaction else received
     encoded = await ctx.services.workers.run(
         size, read_batch, header.provider, session_id, header.agent_id, source.reader_state, root, lines
     )
-    return decode_batch(encoded)
+    batch = decode_batch(encoded)
+    facts = batch.state.facts
+    # Undo what our redaction did to the origin, and then what the client's did.
+    for origins in (original_origins(header.provider, source.lines, received, lines), header.original_origins):
+        facts.origin = origins.get(facts.origin or "", facts.origin)
+    return batch
 
 
 async def _swap_in(tx: Tx, session: Session, header: UploadHeader, staged: Source, live: Source) -> Source:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import Any, ClassVar
 
+from kapacitor.contract.origins import origin_of
 from kapacitor.contract.recall import RECALL_NOTICE
 from kapacitor.contract.repos import parse_remote
 from kapacitor.contract.uploads import id_key, is_id
@@ -263,4 +264,4 @@ class Reader(ABC):
     def note_origin(self, *identity: object) -> None:
         """Remembers what identifies the session's first message, which a fork shares with its parent."""
         if self.agent_id == MAIN and not self.stream.count:
-            self.facts.origin = self.digest(repr(identity))
+            self.facts.origin = origin_of(*identity)

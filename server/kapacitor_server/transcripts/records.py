@@ -8,6 +8,8 @@ from typing import Any, Literal, NamedTuple
 
 import msgspec
 
+from kapacitor.contract.messages import as_text as as_text
+from kapacitor.contract.messages import content_text as content_text
 from kapacitor.contract.uploads import MAX_LINE_BYTES, OVERSIZED_LINE
 from kapacitor_server.transcripts.model import Record
 
@@ -115,10 +117,6 @@ def as_records(value: object) -> list[Record]:
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
-def as_text(value: object) -> str:
-    return value if isinstance(value, str) else ""
-
-
 def as_count(value: object) -> int:
     return value if type(value) is int and 0 <= value < 2**28 else 0
 
@@ -158,23 +156,3 @@ def content_blocks(content: object) -> list[Record]:
     if isinstance(content, str):
         return [{"type": "text", "text": content}]
     return as_records(content)
-
-
-def content_text(content: object) -> str:
-    """The text of a message body, which is a string or a list of blocks. Media become a placeholder."""
-    if isinstance(content, str):
-        return content
-    blocks = content if isinstance(content, list) else [content]
-    parts = []
-    for block in blocks:
-        if isinstance(block, str):
-            parts.append(block)
-        elif isinstance(block, dict):
-            kind = as_text(block.get("type")).lower()
-            if text := as_text(block.get("text")) or as_text(block.get("tool_name")):
-                parts.append(text)
-            elif "image" in kind or "inlineData" in block:
-                parts.append("[image]")
-            elif kind == "document":
-                parts.append("[document]")
-    return "\n".join(parts)
