@@ -17,6 +17,7 @@ from kapacitor_server.identity.tenants import as_operator
 from kapacitor_server.operations import backups
 from kapacitor_server.operations.redacting import todays_redactor
 from kapacitor_server.settings import Settings
+from tests.support.mcp_client import proxy
 from tests.support.transcripts import Tool, as_lines, claude_records
 
 SECRET = "Vx4m9Qw2Lp7z"
@@ -155,3 +156,38 @@ def test_a_backup_carries_patterns_and_leaks(stores, team, tmp_path):
 
     redactor = with_services(Settings(database_url=restored), restored_redactor)
     assert redactor("acme-1111 and zebrafinch/quux") == "[REDACTED] and [REDACTED]"
+
+
+def opencode_records(prompt):
+    return [{"type": "message", "role": "user", "created": 1772355600000, "parts": [{"type": "text", "text": prompt}]}]
+
+
+@pytest.mark.parametrize(("provider", "records_of"), [("claude", claude_records), ("opencode", opencode_records)])
+def test_a_redacted_fork_still_follows_the_private_parent_that_was_stored_whole(team, ada, provider, records_of):
+    ada.api("PUT", "/me/default-visibility", {"default_visibility": "public"})
+    parent, stranger = (as_lines(records_of(f"{word} TOKEN={SECRET} quartz-lantern-77")) for word in ("heron", "tern"))
+    ada.send_lines(uuid.uuid4(), parent, provider=provider, visibility="private")
+    team.do(redaction_rules.remember_leak, "quartz-lantern-77")
+
+    def visibility_of(lines):
+        path = f"/uploads/{uuid.uuid4()}"
+        body = payloads.Encoder(ada.get(path)).encode(HEADER | {"provider": provider}, lines)
+        return ada.http.post(f"/api{path}", content=body, headers=payloads.HEADERS).json()["visibility"]
+
+    assert (visibility_of(parent), visibility_of(stranger)) == ("private", "org")
+
+
+def test_a_tenants_pattern_holds_for_titles_and_statuses(team, ada):
+    session = ada.upload("heron")
+    team.do(redaction_rules.add_pattern, r"acme-\d{4}")
+    ada.tool("report_status", state="blocked", note="on acme-1111", session_id=session)
+    ada.http.post("/hooks/set-title", json={"session_id": session, "title": "fix acme-1111"}).raise_for_status()
+    stored = team.everything_stored()
+    assert "on [REDACTED]" in stored and "fix [REDACTED]" in stored and "acme-1111" not in stored
+
+
+def test_the_proxy_redacts_a_memory_before_it_sends(ada):
+    # The server would refuse this as too long, too.
+    with proxy(ada.environment(), ada.home, "memory") as agent:
+        agent.call("memory_memorize", content=f"deploy with DB_PASSWORD={SECRET * 400}")
+    assert [memory["content"] for memory in ada.get("/memories")["memories"]] == ["deploy with DB_PASSWORD=[REDACTED]"]

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from kapacitor.contract.uploads import id_key, is_id
 from kapacitor_server.arguments import Arguments, Name, Text, at_most
 from kapacitor_server.context import Context
+from kapacitor_server.identity.redaction_rules import tenant_rules
 from kapacitor_server.problems import Gone, Invalid
 from kapacitor_server.sessions.lookup import changeable_session, lock_session
 from kapacitor_server.sessions.status import Status, save_own_status
@@ -20,7 +21,6 @@ class StatusArguments(Arguments):
 
 async def report_status(ctx: Context, arguments: StatusArguments) -> Status:
     """The calling session may report before its first upload. Any other must be stored, and the caller's own."""
-    status = Status(arguments.state, sanitise(arguments.note))
     key = id_key(ctx.place.session_id or "")
     async with ctx.write() as tx:
         if arguments.session_id and id_key(arguments.session_id) != key:
@@ -31,5 +31,7 @@ async def report_status(ctx: Context, arguments: StatusArguments) -> Status:
         await lock_session(tx, tx.member_id, key)
         if "deleted" in await rules_for(tx, key):
             raise Gone("This session was deleted, so it has no status.")
+        redact = (await tenant_rules(tx)).redactor()
+        status = Status(arguments.state, sanitise(redact(arguments.note)))
         await save_own_status(tx, key, status)
     return status

@@ -5,6 +5,7 @@ from typing import Annotated
 from kapacitor_server.arguments import Arguments, Text, at_most
 from kapacitor_server.context import Context
 from kapacitor_server.db.pool import Tx
+from kapacitor_server.identity.redaction_rules import tenant_rules
 from kapacitor_server.search.keyword.indexing import SessionIndex
 from kapacitor_server.sessions import store
 from kapacitor_server.sessions.lookup import changeable_session, lock_row
@@ -36,7 +37,8 @@ async def rename_session(ctx: Context, session_id: str, title: str) -> None:
     """An empty title brings back the automatic one."""
     async with ctx.write() as tx:
         session = await changeable_session(tx, ctx.caller, session_id)
-        await store.rename(tx, session, label(title, 120))
+        redact = (await tenant_rules(tx)).redactor()
+        await store.rename(tx, session, label(redact(title), 120))
         await describe_session(tx, ctx.services.workers, session.id)
 
 
@@ -44,12 +46,15 @@ async def store_written_summary(ctx: Context, session_id: str, title: str | None
     """Whichever of the two is empty stays as it was."""
     async with ctx.write() as tx:
         session = await changeable_session(tx, ctx.caller, session_id)
-        await store.set_written_texts(tx, session, label(title, 120), sanitise(summary or "").strip() or None)
+        redact = (await tenant_rules(tx)).redactor()
+        stored_summary = sanitise(redact(summary or "")).strip() or None
+        await store.set_written_texts(tx, session, label(redact(title or ""), 120), stored_summary)
         await describe_session(tx, ctx.services.workers, session.id)
 
 
 async def store_plan(ctx: Context, session_id: str, plan: str) -> None:
     async with ctx.write() as tx:
         session = await changeable_session(tx, ctx.caller, session_id)
-        await store.set_plan(tx, session, sanitise(plan).strip() or None)
+        redact = (await tenant_rules(tx)).redactor()
+        await store.set_plan(tx, session, sanitise(redact(plan)).strip() or None)
         await describe_session(tx, ctx.services.workers, session.id)
