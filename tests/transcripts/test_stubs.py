@@ -143,3 +143,13 @@ def test_cursors_text_transcripts_are_stubbed_too():
         ("tool_result", "a.py"),
         ("tool_result", RECALL_STUB),
     ]
+
+
+def test_a_background_commands_output_is_stubbed_when_it_is_read():
+    started = [
+        Tool("Bash", {"command": command}, f"Command running in background with ID: {task}. Output is in {task}.output")
+        for command, task in (("kapacitor memory list --json", "b1"), ("pytest", "b2"))
+    ]
+    reads = [Tool("BashOutput", {"bash_id": "b1"}), Tool("Read", {"path": "/b1.output"}), Tool("Wait", {"id": "b2"})]
+    results = [text for _, text in spoken("claude", claude_records(*started, *reads))[1::2]]
+    assert results[2:] == [RECALL_STUB, RECALL_STUB, "ok"]

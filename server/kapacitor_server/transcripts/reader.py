@@ -1,6 +1,7 @@
 """The part of reading a transcript that all formats share: numbering, sanitising and pairing."""
 
 import hashlib
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from datetime import datetime
@@ -35,6 +36,7 @@ MAX_BATCH_EVENTS = 500_000
 
 _SEEN_BYTES = 8
 _MAX_PENDING_CALLS = 500
+_MAX_RECALL_TASKS = 20
 
 
 class UnknownRecord(Exception):
@@ -159,7 +161,12 @@ class Reader(ABC):
                 if self.facts.plan is not None and not self.facts.plan_is_checklist:
                     self.facts.plan_is_final = True
         command = shorten(sanitise(call.command), 2000)
-        self._await_result(call_id, PendingCall(event.index, tool, command, call.is_recall))
+        is_recall = call.is_recall or self._reads_recall_task(call.text)
+        self._await_result(call_id, PendingCall(event.index, tool, command, is_recall))
+
+    def _reads_recall_task(self, call_text: str) -> bool:
+        """A command that runs on in the background gives its output to a later call, which names its id."""
+        return any(re.search(rf"\b{task}\b", call_text) for task in self.notes.get("recall_tasks", []))
 
     def _await_result(self, call_id: str, call: PendingCall) -> None:
         pending = self.stream.pending
@@ -173,6 +180,8 @@ class Reader(ABC):
         text = sanitise(output).strip("\r\n")
         if (call and call.is_recall) or tool_calls.holds_recalled_text(text):
             self.facts.used_recall = True
+            if task := tool_calls.background_task_in(text):
+                self.notes["recall_tasks"] = [*self.notes.get("recall_tasks", []), task][-_MAX_RECALL_TASKS:]
             text = tool_calls.RECALL_STUB
         event = self._emit("tool_result", text)
         event.failed = failed

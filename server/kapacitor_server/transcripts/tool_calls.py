@@ -23,6 +23,7 @@ _SEARCH_KEYS = ("pattern", "query", "glob_pattern")
 _REPLACEMENT_KEYS = (("old_string", "new_string"), ("oldString", "newString"), ("old_str", "new_str"))
 _PATCHED_FILE = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)$", re.M)
 _SCRIPT_TOOLS = frozenset({"exec", "execute"})
+_BACKGROUND_TASK = re.compile(r"(?:in background with ID:|running with session ID) (\w{1,40})")
 _ABSOLUTE_PATH = re.compile(r"/|~|[A-Za-z]:/")
 # Windows has several spellings of a drive: `C:/`, `//?/C:/`, `/C:/`, and `/c/` in Git Bash or `/mnt/c/` in WSL.
 _DRIVE = re.compile(r"^(?:(?://\?/|/)?(?P<letter>[A-Za-z]):|(?:/mnt)?/(?P<mounted>[A-Za-z]))/")
@@ -78,6 +79,12 @@ def _take_path(fields: Record) -> str:
             del fields[key]
             return path
     return ""
+
+
+def background_task_in(output: str) -> str | None:
+    """The id under which Claude Code or Codex says that a command is still running."""
+    found = _BACKGROUND_TASK.search(output[:500])
+    return found[1] if found else None
 
 
 def holds_recalled_text(output: str) -> bool:
