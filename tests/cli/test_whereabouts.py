@@ -110,6 +110,7 @@ def test_an_id_that_two_members_uploaded_is_read_and_erased_alike(ada, bob, admi
     assert "from root" not in teammates_page and f'"/sessions/{session}' not in teammates_page
     admin.api("DELETE", f"/sessions/{session}")
     assert admin.http.delete(f"/api/sessions/{session}").status_code == 404
+    assert f"give ada:{session}" in admin.cli("delete", session, "--yes", expect=1).stderr
     assert not sees(admin, own) and ada.texts(session) == ["from ada"]
 
 

@@ -48,6 +48,8 @@ class Whereabouts:
     """The current login's comes first."""
     awaited: list[Place] = field(default_factory=list)
     """Where it is expected but is not stored."""
+    own_is_deleted: bool = False
+    """Whether the caller has deleted a session of their own with the id of `teammates`."""
     teammates: Place | None = None
     """Someone else's session that the id names for the current login."""
     missed: list[Miss] = field(default_factory=list)
@@ -115,6 +117,7 @@ def _ask(found: Whereabouts, destination: Destination, client: Client, is_curren
         found.stored.append(Place(destination, client, found.session_id))
     elif is_current:
         found.teammates = _teammates_place(destination, client, origin)
+        found.own_is_deleted = _own_is_deleted(client, found.session_id)
 
 
 def _teammates_place(destination: Destination, client: Client, origin: dict[str, Any]) -> Place:
@@ -130,6 +133,10 @@ def _await_unless_stored(found: Whereabouts, destination: Destination, client: C
 
 def has_own_session(client: Client, session_id: str) -> bool:
     return is_id(session_id) and bool(client.get(path_of("uploads", session_id))["files"])
+
+
+def _own_is_deleted(client: Client, session_id: str) -> bool:
+    return is_id(session_id) and bool(client.get(path_of("uploads", session_id))["deleted"])
 
 
 def own_address(client: Client, session_id: str) -> str | None:

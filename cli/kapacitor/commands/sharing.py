@@ -65,8 +65,8 @@ def _report(found: Whereabouts, results: list[tuple[Place, Sharing]], as_json: b
 
 
 def _places_to_change(found: Whereabouts) -> list[Place]:
-    """The id of a session of this machine never stands for a teammate's."""
-    if found.teammates and not found.stored and not found.is_local:
+    """The id of a session of this machine, or of one that the caller has deleted, never stands for a teammate's."""
+    if found.teammates and not found.stored and not found.is_local and not found.own_is_deleted:
         return [found.teammates]
     return found.stored
 
