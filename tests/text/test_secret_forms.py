@@ -32,6 +32,7 @@ def test_at_least_99_percent_of_generated_secrets_leave_no_piece(family):
         ("the wifi password is §, thanks", "Summer2024"),
         ('the password is "§"', "swordfish"),
         ("I changed the password to § today", "hunter2"),
+        ('os.getenv("DB_PASSWORD", "§")', SECRET),
         ("Пароль — §", SECRET),
         ("数据库密码是§请保密", SECRET),
         ("**Password:** `§`", SECRET),

@@ -22,6 +22,7 @@ _VALUE_FIELD = rf"{_QUOTE}(?i:(?:parameter)?value){_QUOTE} ?[:=] ?"
 _TYPE_FIELD = rf"{_QUOTE}(?i:type){_QUOTE} ?[:=] ?{_QUOTE}\w+{_QUOTE}"
 # What a file listing or a diff puts between two lines counts as space.
 _BETWEEN_FIELDS = r"(?:[\s,+-]|\\n|\d+[\t→:])+"
+_CALL_WITH_NAME_AND_VALUE = r"(?i:define|[gs]etenv|putenv|[gs]etProperty|environ\.(?:get|setdefault)|ENV\.fetch)"
 _ASSIGNMENTS = (
     Rule(
         rf"""{_TELLING_NAME}\\?["'\]*`]*(?::\s?(?:str|string|String)\b)?[ \t]*(?::= |=> ?|\?= |:\*\* |[=:])[ \t]*""",
@@ -31,7 +32,10 @@ _ASSIGNMENTS = (
     Rule(rf"""{_VALUE_FIELD}("[^"\n]+"|'[^'\n]+'), ?{_QUOTE}{_NAME_FIELD}""", locators.value_before_its_name),
     Rule(rf"- value: (\S+)\r?\n[ +\d\t→]+{_NAME_FIELD}", locators.value_before_its_name),
     Rule(rf"<{_WHOLE_NAME}>([^<\n]+)</", locators.element_text),
-    Rule(rf"""(?i:define|setenv|putenv|setProperty)\(["']{_WHOLE_NAME}["'], ?""", locators.paired_value),
+    Rule(
+        rf"""{_CALL_WITH_NAME_AND_VALUE}\(["']{_WHOLE_NAME}["'], ?""",
+        locators.paired_value,
+    ),
     Rule(rf"(?:\b(?:ENV|setx?|setenv) |\s--?){_WHOLE_NAME} +", locators.spaced_value),
     Rule(r"""(?:aws_secret_access_key|:_authToken|"auth":) +""", locators.next_value(locators.is_generated)),
 )
