@@ -105,7 +105,9 @@ def client(release, stores, tmp_path_factory):
     del server.settings["access_token_seconds"]
     with server:
         # With the other profile active, each session reaches ada only if it remembers whom it was captured for.
-        client.machine.cli("--profile", "second", "sync")
+        # Some samples name a folder that was never here, which an excluded repo puts in doubt.
+        client.machine.cli("--profile", "second", "sync", expect=2)
+        client.machine.cli("--profile", "second", "sync", "--allow-unknown")
         yield client
 
 

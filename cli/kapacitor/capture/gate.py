@@ -34,9 +34,9 @@ def upload_if_allowed(
         return Outcome(withheld=withheld.reason)
     if withheld and not candidate.is_vouched_for(withheld):
         raise CliError(
-            f"Session {session.id} may have run in an excluded repo or folder, which cannot be told: a folder is gone, "
-            f"or git did not answer. Try 'kapacitor sync' from a shell. To upload it, run 'kapacitor import --session "
-            f"{session.id} --allow-unknown'; to drop it, 'kapacitor disable {session.id}'."
+            f"Session {session.id} may have run in an excluded repo or folder: its folder is gone, or git did not answer. "
+            f"Try 'kapacitor sync' from a shell. To drop the session, run 'kapacitor disable {session.id}'. "
+            "To send all such sessions, run 'kapacitor sync --allow-unknown'."
         )
     if withheld:
         with editing_session_state(session.id) as state:

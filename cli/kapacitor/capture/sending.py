@@ -41,6 +41,8 @@ def capture(session: LocalSession, destination: Destination, sender: "Sender | N
 class Sender:
     """One pass over the spool. A destination that is down, or has no login, is not tried again in that pass."""
 
+    allow_unknown: bool = False
+    """Whether the person has said that folders and repos which cannot be told are not excluded."""
     sent: int = 0
     """How many uploads gave the server new events."""
     missed: Counter[str] = field(default_factory=Counter)
@@ -93,7 +95,8 @@ class Sender:
             self._upload(job.session, job.destination)
 
     def _upload(self, session: LocalSession, destination: Destination) -> None:
-        outcome = upload_if_allowed(candidate_for(session), connect=lambda: self._client(destination))
+        candidate = candidate_for(session, allow_unknown=self.allow_unknown)
+        outcome = upload_if_allowed(candidate, connect=lambda: self._client(destination))
         if outcome.new_events:
             self.sent += 1
         if outcome.set_aside[CUT_SHORT]:

@@ -17,11 +17,12 @@ from kapacitor.remote.client import Client
 @click.option(
     "--adopt", is_flag=True, help="Send waiting sessions to your current login, whomever they were captured for."
 )
-def sync(adopt: bool) -> None:
+@click.option("--allow-unknown", is_flag=True, help="Send waiting sessions whose folder or repo is unknown, too.")
+def sync(adopt: bool, allow_unknown: bool = False) -> None:
     """Send what is waiting, and what hooks have missed since setup."""
     if adopt:
         sending.adopt_waiting()
-    sender = sending.Sender()
+    sender = sending.Sender(allow_unknown=allow_unknown)
     scan_for_missed(sender=sender)
     sender.send_all()
     say(f"Sent new events of {counted(sender.sent, 'session')}.")
