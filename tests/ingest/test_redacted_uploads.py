@@ -28,6 +28,8 @@ HEADER = {"provider": "claude", "offset": 0, "prefix_hash": EMPTY_PREFIX.hex()}
 class Wire:
     """A client of the real server that keeps all that it sent."""
 
+    timeout = 30
+
     def __init__(self, person):
         self.http, self.sent = person.http, b""
 

@@ -1,8 +1,13 @@
 """A derived summary keeps its structure, through the migration from Markdown too."""
 
-import psycopg
+import runpy
+from pathlib import Path
 
-from kapacitor_server.db.migrate import migrate
+import psycopg
+from alembic.migration import MigrationContext
+from alembic.operations import Operations
+
+from kapacitor_server.db.migrate import transaction
 from kapacitor_server.sessions.sections import Label, Section, as_markdown, as_searchable_text
 from tests.support.people import Operator
 from tests.support.servers import Server
@@ -63,8 +68,8 @@ def test_the_migration_recovers_the_sections_of_every_tenants_summaries(stores, 
         sessions = [person.upload(*TURNS) for person in people]
     with psycopg.connect(url) as connection:
         connection.execute("ALTER TABLE session_texts DROP COLUMN summary_sections")
-        connection.execute("UPDATE alembic_version SET version_num = '0001'")
-    migrate(url)
+    with transaction(url) as connection, Operations.context(MigrationContext.configure(connection)):
+        runpy.run_path(str(Path(__file__).parents[2] / "migrations/versions/0002_summary_sections.py"))["upgrade"]()
     with server:
         for person, session in zip(people, sessions, strict=True):
             page = person.browser.get("/").text
