@@ -14,7 +14,9 @@ from kapacitor.agents.registry import RECORDED
 from kapacitor.capture import gate
 from kapacitor.capture.privacy import decide
 from kapacitor.capture.selection import candidate_for
+from kapacitor.capture.session_state import mark_unrecorded
 from kapacitor.errors import CliError
+from kapacitor.local.dashed_paths import dashed
 from kapacitor.local.transcripts import LocalFile, LocalSession
 from tests.cli.test_capture import fire, spooled
 from tests.support.mcp_client import Connected, proxy
@@ -115,6 +117,51 @@ def test_forks_clones_and_worktrees_hold_what_was_excluded(machine):
     assert machine.reason(add_worktree(bank, machine.home / "outside")) == IGNORED
 
 
+def test_a_checkout_inside_an_excluded_one_is_excluded_and_a_bare_clone_is_in_doubt(machine):
+    assert machine.reason(make_checkout(machine.shop / "lib", "git@github.com:acme/lib.git")) is None
+    assert machine.reason(make_checkout(machine.secret / "lib", "git@github.com:acme/lib.git")) == EXCLUDED
+    git(machine.home, "clone", "--bare", machine.secret, "mirror")
+    assert "their repo is unknown" in machine.reason(machine.home / "mirror")
+
+
+def test_a_cursor_workspace_is_every_folder_that_its_name_fits(machine):
+    make_checkout(machine.home / "api-v2")
+    make_checkout(machine.home / "api_v2", "git@github.com:acme/secret.git")
+    names = {"shop": dashed(machine.shop), "api": dashed(machine.home / "api-v2"), "none": "1769123456789"}
+    for session, name in names.items():
+        write_lines(machine.home / f".cursor/projects/{name}/agent-transcripts/{session}.jsonl", [{"role": "user"}])
+    reasons = machine.reasons_of("cursor")
+    assert (reasons["shop"], reasons["api"]) == (None, EXCLUDED) and "their folder is unknown" in reasons["none"]
+
+
+def test_a_fork_of_an_unrecorded_session_stays_here_too(machine):
+    mark_unrecorded("quiet")
+    assert machine.reason(machine.shop, {"requestSessionId": "loud"}) is None
+    for copied in ({"requestSessionId": "quiet"}, {"payload": {"forked_from_id": "quiet"}}):
+        assert "forks of one that ran with" in machine.reason(machine.shop, copied)
+
+
+def test_an_emptied_config_fails_closed_only_if_it_held_exclusions(machine):
+    config = machine.home / ".config/kapacitor/config.json"
+    whole = config.read_text()
+    config.write_text("")
+    assert decide(machine.session(machine.secret)) is None
+    config.write_text(whole)
+    assert machine.reason(machine.secret) == EXCLUDED
+    config.write_text("")
+    with pytest.raises(CliError, match="drops any exclusions"):
+        decide(machine.session(machine.secret))
+
+
+def test_memory_add_and_ignore_respect_an_ignored_folder(ada):
+    (bank := ada.home / "clients/bank").mkdir(parents=True)
+    ada.cli("ignore", bank.parent)
+    assert "still ignored" in ada.cli("ignore", bank, "--remove", expect=2).stderr
+    assert "Nothing was stored" in ada.cli("memory", "add", "Giraffes graze", cwd=bank, expect=2).stderr
+    ada.cli("memory", "add", "Terns nest")
+    assert [memory["content"] for memory in ada.get("/memories")["memories"]] == ["Terns nest"]
+
+
 @pytest.mark.parametrize("entry", ["ACME/secret", "https://github.com/acme/sec*", "github.com/acme/*", "*/secret.git"])
 def test_an_exclusion_holds_as_people_paste_it(machine, entry):
     machine.configure(excluded_repos=[entry])
@@ -145,6 +192,7 @@ WAYS_TO_MOVE = {
     "Codex's shell": lambda folder: [codex_call({"command": ["bash", "-lc", f"cd '{folder}' && ls"]})],
     "Copilot's context": lambda folder: [{"type": "session.context_changed", "data": {"cwd": folder}}],
     "Gemini's tool": lambda folder: [{"toolCalls": [{"args": {"command": "ls", "dir_path": folder}}]}],
+    "OpenCode's move": lambda folder: [{"type": "session", "directory": folder}],
     "git -C": lambda folder: [{"input": {"command": f'ls; git -C "{folder}" log'}}],
 }
 
@@ -165,6 +213,19 @@ def test_a_cd_counts_however_it_is_spelled_but_a_mention_does_not(machine):
 
     for command in ("cd ../my\\ clients", "(cd ~/'my clients'; ls)", 'cd "$HOME" && cd "my clients/bank"'):
         assert after(Tool("Bash", {"command": command})) == IGNORED
+    for command in (
+        "git --no-pager -C ../secret log",
+        "timeout 60 make -j4 -C../secret",
+        "if cd ../secret; then ls; fi",
+        "pushd ../secret>/dev/null",
+        "cd && cd secret",
+        "cd ../secr*",
+        "(cd web); (cd ../secret)",
+        "git clone -q https://github.com/acme/secret.git t && cat t/a && rm -r t",
+    ):
+        assert after(Tool("Bash", {"command": command})) == EXCLUDED, command
+    assert after(Tool("Shell", {"command": "cd .."}), Tool("Shell", {"command": "cd secret"})) == EXCLUDED
+    assert after("<bash-input>cd ../secret</bash-input>") == EXCLUDED
     assert after("never cd ../secret", Tool("Bash", {"command": "cd /nowhere; cat x"}, "cd ../secret")) is None
 
 
@@ -219,7 +280,7 @@ def test_a_hook_without_git_keeps_its_session_until_git_can_be_asked(team, ada):
         fire(ada, ada.write_transcript(claude_records(f"terns of {name}", cwd=str(folder))), folder, PATH="/nowhere")
     wait_for(lambda: sum("--allow-unknown" in (job["error"] or "") for job in spooled(ada)) == 2)
     assert ada.found("terns") == []
-    ada.cli("sync")
+    ada.cli("sync", "--allow-unknown")
     assert ada.found("terns", repo="acme/shop") and "terns of secret" not in team.everything_stored()
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from kapacitor.agents.agent import Agent, HookProtocol, Likeness, MemoryFiles, Payload, Phase
 from kapacitor.errors import CliError
 from kapacitor.integrations.target import Entry, Hooks, HookStyle, Target, json_or_jsonc
+from kapacitor.local.dashed_paths import folders_dashed_as
 from kapacitor.local.programs import WORKSPACE_VARIABLE
 from kapacitor.local.transcripts import (
     LocalFile,
@@ -66,9 +67,10 @@ def _session(folder: Path, path: Path) -> LocalSession:
     if path.parent != folder:
         files += [_transcript(child, agent_id=child.stem) for child in sorted(path.parent.glob("subagents/*.jsonl"))]
     workspace_name = folder.parent.name
-    workspace = _find_workspace(Path("/"), workspace_name)
-    cwd = str(workspace) if workspace else "/" + workspace_name.replace("-", "/")
-    return LocalSession("cursor", path.stem, files, last_modified(files), cwd=cwd, cwd_is_guess=workspace is None)
+    workspaces = folders_dashed_as(workspace_name)
+    is_guess = len(workspaces) != 1
+    cwd = "/" + workspace_name.replace("-", "/") if is_guess else str(workspaces[0])
+    return LocalSession("cursor", path.stem, files, last_modified(files), cwd=cwd, cwd_is_guess=is_guess)
 
 
 def _transcript(path: Path, agent_id: str = "") -> LocalFile:
@@ -84,22 +86,6 @@ def _lasting_lines(path: Path) -> Iterator[bytes]:
         if b'"turn_ended"' not in line or parse_record(line).get("type") != "turn_ended":
             yield from held
             held.clear()
-
-
-@functools.cache
-def _find_workspace(base: Path, name: str) -> Path | None:
-    """The folder under `base` whose path gives this name when its punctuation is turned into dashes."""
-    if not name:
-        return base
-    with contextlib.suppress(OSError):
-        for child in base.iterdir():
-            dashed = re.sub(r"[^A-Za-z0-9]+", "-", child.name).strip("-")
-            if not dashed or not f"{name}-".startswith(f"{dashed}-"):
-                continue
-            rest_of_name = name[len(dashed) + 1 :]
-            if found := _find_workspace(child, rest_of_name):
-                return found
-    return None
 
 
 def _task_prompts(path: Path) -> Iterator[str]:

@@ -33,7 +33,7 @@ _V2_MESSAGES = "SELECT id, type, time_created, data FROM session_message WHERE s
 
 _KNOWN_TABLES = {*_SESSIONS, *_LAST_UPDATES, "part"}
 _MAY_HOLD_CONVERSATIONS = re.compile(r"(\w+_)?(session|message|conversation|thread|chat|turn)s?(_?v?\d+)?", re.I)
-_V2_BOOKKEEPING = ("synthetic", "system", "skill", "idle", "agent-switched", "model-switched", "location-switched")
+_V2_BOOKKEEPING = ("synthetic", "system", "skill", "idle", "agent-switched", "model-switched")
 
 Message = dict[str, Any]
 
@@ -191,6 +191,10 @@ def _v2_messages(database: Path, session_id: str) -> Iterator[Message]:
             yield unfinished
             unfinished = None
         data = _object(data_json)
+        if kind == "location-switched":  # Exclusions hold for every folder that the session has been in.
+            folders = (text_field(data, "previous", "location", "directory"), text_field(data, "location", "directory"))
+            yield from ({"type": "session", "directory": folder} for folder in folders if folder)
+            continue
         message = {"type": "message", "id": message_id, "created": created or 0} | _v2_fields(kind, data)
         is_running = not _has_ended(data) if kind in ("assistant", "shell") else data.get("status") == "running"
         if is_running:

@@ -1,7 +1,6 @@
 """The folders and repos that the person has excluded, as `config.json` lists them."""
 
 import os
-import re
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -10,8 +9,9 @@ from typing import Self
 from kapacitor.contract.repos import parse_repo, spellings
 from kapacitor.errors import CliError
 from kapacitor.local.config import CONFIG_FILE, load_config
+from kapacitor.local.dashed_paths import dashed
 from kapacitor.local.places import is_absolute_path
-from kapacitor.local.state import editing_state, state_dir
+from kapacitor.local.state import editing_state, note_exclusions_exist, state_dir
 
 _STAR = "~star~"
 """Stands for `*` while a pattern is parsed as a repo's name, which cannot hold one."""
@@ -26,6 +26,8 @@ class Exclusions:
     def load(cls) -> Self:
         folders = [Path(folder).expanduser() for folder in listed("ignored_paths")]
         patterns = [pattern for entry in listed("excluded_repos") for pattern in _patterns(entry)]
+        if folders or patterns:
+            note_exclusions_exist()
         return cls(folders, patterns)
 
     @property
@@ -37,7 +39,7 @@ class Exclusions:
 
     def cover_guessed_folder(self, folder: str) -> bool:
         """A guessed folder has lost its punctuation, so it is compared without any."""
-        return any(_dashed(folder).startswith(_dashed(ignored)) for ignored in self.folders)
+        return any(f"{dashed(folder)}-".startswith(f"{dashed(ignored)}-") for ignored in self.folders)
 
     def cover_repo(self, slug: str) -> bool:
         names = [spelling.lower() for spelling in spellings(slug)]
@@ -76,7 +78,3 @@ def _patterns(entry: str) -> set[str]:
     if "." in host and "/" in rest:
         patterns.add(rest)
     return patterns
-
-
-def _dashed(path: object) -> str:
-    return re.sub(r"[^A-Za-z0-9]+", "-", f"/{path}/")

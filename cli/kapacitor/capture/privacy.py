@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 from kapacitor.capture.exclusions import Exclusions, is_under
 from kapacitor.capture.session_state import SessionState, session_state
-from kapacitor.capture.trail import Trail, trail_of
+from kapacitor.capture.trail import Trail, parents_of, trail_of
 from kapacitor.contract.repos import Repo, parse_remote
-from kapacitor.local.places import Place, is_absolute_path, place_of
+from kapacitor.local.dashed_paths import dashed, folders_dashed_as
+from kapacitor.local.places import Place, is_absolute_path, place_of, remembered_folders, slugs_around
 from kapacitor.local.programs import GUARD_VARIABLE
 from kapacitor.local.state import SUMMARISER_FOLDER, state_dir
 from kapacitor.local.transcripts import LocalSession
@@ -42,9 +43,12 @@ def decide(session: LocalSession, repo: Repo | None = None) -> Withheld | None:
         return Withheld("recording is disabled for them")
     if any(state.unrecorded for state in states):
         return Withheld(f"they ran with {GUARD_VARIABLE} set")
+    # A fork holds its parent's text, and with it the parent's folders and repos.
+    states += map(session_state, parents_of(session))
+    if any(state.unrecorded for state in states):
+        return Withheld(f"they are forks of one that ran with {GUARD_VARIABLE} set")
     folders = {folder for state in states for folder in state.folders}
-    if session.cwd:
-        folders.add(session.cwd)
+    folders |= _starting_folders(session)
     # The agents that we start to write summaries run in a folder of ours.
     if any(is_under(folder, state_dir().absolute() / SUMMARISER_FOLDER) for folder in folders):
         return Withheld("they ran in an ignored folder")
@@ -58,6 +62,16 @@ def decide(session: LocalSession, repo: Repo | None = None) -> Withheld | None:
     if repo:
         trail.slugs.add(repo.slug)
     return _Judgement(session, session_state(session.id), trail, exclusions).result()
+
+
+def _starting_folders(session: LocalSession) -> set[str]:
+    """For a guessed folder, every one that it may stand for."""
+    if not session.cwd or not session.cwd_is_guess:
+        return {session.cwd} if session.cwd else set()
+    name = dashed(session.cwd)
+    known = {*map(str, folders_dashed_as(name)), *(each for each in remembered_folders() if dashed(each) == name)}
+    is_a_path = session.cwd.count("/") > 1  # a workspace of no folder is named by a number
+    return known or ({session.cwd} if is_a_path else set())
 
 
 def reason_to_withhold(session: LocalSession, repo: Repo | None) -> str | None:
@@ -109,7 +123,7 @@ class _Judgement:
     def _slugs(self) -> set[str]:
         slugs = set(self._trail.slugs)
         for folder, place in self._places.items():
-            slugs |= place.slugs
+            slugs |= place.slugs | slugs_around(place)
             # Without a witness, the session may date from when another repo was at that path.
             if not self._is_witnessed(folder, place):
                 slugs |= place.former_slugs
@@ -136,7 +150,7 @@ class _Judgement:
         if seen and seen.root:
             own_root = seen.root
         elif session.cwd and folder != session.cwd:
-            own_root = self._places[session.cwd].root or (session.cwd if self._transcript_names_repo else "")
+            own_root = place_of(session.cwd).root or (session.cwd if self._transcript_names_repo else "")
         else:
             return False
         return bool(own_root) and is_under(folder, Path(own_root))

@@ -10,7 +10,7 @@ from kapacitor.contract.repos import Repo
 from kapacitor.contract.uploads import id_key, is_id
 from kapacitor.errors import CliError
 from kapacitor.local.checkout import Checkout
-from kapacitor.local.state import editing_state, read_state, state_dir, state_path
+from kapacitor.local.state import advice_on_damage, editing_state, read_state, state_dir, state_path
 
 
 @dataclass
@@ -73,7 +73,7 @@ def _parse(name: str, stored: dict[str, Any]) -> SessionState:
     try:
         return SessionState.from_json(stored)
     except (TypeError, ValueError):
-        raise CliError(f"{state_dir() / name} is damaged. Fix or delete that file.") from None
+        raise CliError(f"{state_dir() / name} is damaged. {advice_on_damage(name)}") from None
 
 
 def _file_of(session_id: str) -> str:

@@ -1,18 +1,18 @@
 """Every folder and repo that a session's transcripts say it worked in."""
 
 import json
-import os
 import re
-import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
+from kapacitor.capture.shell_trail import ShellTrail
 from kapacitor.contract.repos import parse_repo
 from kapacitor.local.transcripts import LocalSession, parse_record, text_field
 
-# Where Claude Code, Codex and Copilot write their own working folder, and the last two its repo.
-_FOLDER_FIELDS = (("cwd",), ("payload", "cwd"), ("data", "cwd"), ("data", "context", "cwd"))
+# Where Claude Code, OpenCode, Codex and Copilot write their own working folder, and the last two its repo.
+_FOLDER_FIELDS = (("cwd",), ("directory",), ("payload", "cwd"), ("data", "cwd"), ("data", "context", "cwd"))
 _REPO_FIELDS = (("payload", "git", "repository_url"), ("data", "repository"), ("data", "context", "repository"))
 _FOLDER_IN_DAMAGED_LINE = re.compile(rb'"cwd"\s*:\s*"(?:[^"\\]|\\.)*+"')
 
@@ -21,12 +21,11 @@ _FOLDER_ARGUMENTS = ("cwd", "workdir", "working_directory", "dir_path", "directo
 _COMMAND_ARGUMENTS = ("command", "cmd")
 _ARGUMENTS_AS_TEXT = ("arguments", "input")
 _ARGUMENT_IN_SCRIPT = re.compile(r"""\b(cmd|workdir)["']?\s*:\s*("(?:[^"\\]|\\.)*+")""")
-_CHANGE_OF_FOLDER = re.compile(
-    r"""(?:^|[;&|({"'\n]|\bthen|\bdo)[ \t]*+(?P<verb>cd|pushd|git[ ]-C|make[ ]-C)[ \t]+(?:-[-LP][ \t]+)?
-        (?P<target>(?:"[^"\n]*+"|'[^'\n]*+'|\\.|[^\s;&|()"'\\])++)""",
-    re.VERBOSE,
-)
-_HOME = re.compile(r"^(?:~|\$HOME|\$\{HOME\})(?=/|$)")
+_TYPED_COMMAND = "<bash-input>"
+"""Claude Code's tag for a command that the person ran with `!`."""
+
+_PARENT = re.compile(rb'"(?:requestSessionId|forked_from_id|sessionId)"\s*:\s*"([\w.-]{1,128})"')
+_LINES_NAMING_PARENTS = 100
 
 
 @dataclass
@@ -40,17 +39,26 @@ class Trail:
 
 def trail_of(session: LocalSession) -> Trail:
     trail = Trail()
+    shell = ShellTrail()
     for file in session.files:
-        cwd = session.cwd or ""
+        shell.note_working_folder(session.cwd or "")
         for record in (record for line in file.lines() for record in _records(line)):
             for folder in _texts(record, _FOLDER_FIELDS):
-                cwd = folder
                 trail.folders.add(folder)
+                shell.note_working_folder(folder)
             repos = map(parse_repo, _texts(record, _REPO_FIELDS))
             trail.slugs.update(repo.slug.lower() for repo in repos if repo)
-            for arguments in _objects_in(record):
-                trail.command_folders.update(_folders_of_call(arguments, cwd))
+            for fields in _objects_in(record):
+                _note_call(fields, shell)
+    trail.command_folders = shell.folders
+    trail.slugs |= shell.slugs
     return trail
+
+
+def parents_of(session: LocalSession) -> set[str]:
+    """The sessions whose history this one opens with a copy of, where its transcript names them."""
+    opening = (line for file in session.files[:1] for line in islice(file.lines(), _LINES_NAMING_PARENTS))
+    return {found.decode() for line in opening for found in _PARENT.findall(line)} - {session.id}
 
 
 def _records(line: bytes) -> list[dict[str, Any]]:
@@ -86,29 +94,17 @@ def _arguments_in_text(text: str) -> list[dict[str, Any]]:
     return [parse_record(pair.encode(errors="replace")) for pair in pairs]
 
 
-def _folders_of_call(arguments: dict[str, Any], cwd: str) -> Iterator[str]:
+def _note_call(fields: dict[str, Any], shell: ShellTrail) -> None:
     for key in _FOLDER_ARGUMENTS:
-        if folder := text_field(arguments, key):
-            cwd = _resolve(folder, cwd)
-            yield cwd
+        if folder := text_field(fields, key):
+            shell.note_move(folder)
     for key in _COMMAND_ARGUMENTS:
-        command = arguments.get(key)
-        for script in command if isinstance(command, list) else [command]:
-            if isinstance(script, str):
-                yield from _folders_of_script(script, cwd)
-
-
-def _folders_of_script(script: str, cwd: str) -> Iterator[str]:
-    for change in _CHANGE_OF_FOLDER.finditer(script):
-        try:
-            folder = _resolve("".join(shlex.split(change["target"])), cwd)
-        except ValueError:  # the quotes do not pair up, so no shell ran it
-            continue
-        yield folder
-        if change["verb"] in ("cd", "pushd"):
-            cwd = folder
-
-
-def _resolve(folder: str, cwd: str) -> str:
-    in_home = _HOME.sub(lambda _: os.path.expanduser("~"), folder)
-    return os.path.normpath(os.path.join(cwd, in_home))
+        command = fields.get(key)
+        if isinstance(command, list):
+            shell.note_script(" ".join(map(str, command)))
+        elif isinstance(command, str):
+            shell.note_script(command)
+    for key in ("content", "text"):
+        text = fields.get(key)
+        if isinstance(text, str) and text.startswith(_TYPED_COMMAND):
+            shell.note_script(text)

@@ -4,8 +4,9 @@ from pathlib import Path
 
 import click
 
-from kapacitor.capture.exclusions import listed, set_ignored
+from kapacitor.capture.exclusions import Exclusions, listed, set_ignored
 from kapacitor.commands.output import say
+from kapacitor.errors import CliError
 
 
 @click.command()
@@ -19,6 +20,9 @@ def ignore(path: Path | None, remove: bool, only_list: bool) -> None:
         return
     folder = str(path.expanduser().resolve())
     set_ignored(folder, not remove)
+    still_ignored = Exclusions.load().cover_folder(folder)
+    if remove and still_ignored:
+        raise CliError(f"{folder} is still ignored, as a folder that holds it is. See: kapacitor ignore --list")
     if remove:
         say(f"No longer ignoring {folder}.")
     else:

@@ -11,7 +11,7 @@ from kapacitor.commands.common import named_repo
 from kapacitor.commands.output import alternatives, json_option, print_json, say
 from kapacitor.errors import CliError
 from kapacitor.local import config as stored
-from kapacitor.local.state import editing_state, state_dir
+from kapacitor.local.state import editing_state, note_exclusions_exist, state_dir
 from kapacitor.remote.client import Client
 
 VISIBILITIES = ("private", "org_public", "public")
@@ -36,6 +36,8 @@ def _local(key: str, meaning: str, default: Any, parse: Callable[[str], Any]) ->
     def write(text: str) -> None:
         with editing_state(stored.CONFIG_FILE) as values:
             values[key] = parse(text)
+        if key == "excluded_repos" and values[key]:
+            note_exclusions_exist()
 
     return Setting(meaning, lambda: stored.load_config().get(key, default), write)
 

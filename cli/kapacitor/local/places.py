@@ -70,6 +70,18 @@ def remember(folder: str, answers: GitAnswers) -> None:
         _remember(os.path.realpath(folder), Place())
 
 
+def slugs_around(place: Place) -> frozenset[str]:
+    """The repos of the checkouts that hold this one, as they hold a submodule.
+
+    The home folder is left out: as a checkout of dotfiles, it holds unrelated repos.
+    """
+    outer_root = _root_above(Path(place.root).parent) if place.root else None
+    if outer_root is None or str(outer_root) in (place.root, os.path.realpath(Path.home())):
+        return frozenset()
+    outer = place_of(str(outer_root))
+    return outer.slugs | slugs_around(outer)
+
+
 def remembered_folders() -> list[str]:
     return list(_remembered())
 
@@ -78,6 +90,9 @@ def _root_above(folder: Path) -> Path | None:
     for candidate in [folder, *folder.parents]:
         # In a worktree or a submodule, `.git` is a file.
         if os.path.isfile(candidate / ".git") or os.path.exists(candidate / ".git" / "HEAD"):
+            return candidate
+        is_bare = os.path.isfile(candidate / "HEAD") and os.path.isdir(candidate / "objects")
+        if is_bare and ".git" not in candidate.parts:
             return candidate
     return None
 

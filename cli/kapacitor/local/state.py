@@ -23,7 +23,8 @@ _OUR_FOLDERS = ("backups", "locks", "processes", "sessions", "spool", SUMMARISER
 _PROBE_BYTES = 8192
 _CONFIG = "config.json"
 _TOKENS = "tokens.json"
-_OUR_FILES = ("accounts.json", "checkouts.json", _CONFIG, "failures.json", _TOKENS, "watched.json")
+_HAD_EXCLUSIONS = "had-exclusions"
+_OUR_FILES = ("accounts.json", "checkouts.json", _CONFIG, "failures.json", _HAD_EXCLUSIONS, _TOKENS, "watched.json")
 
 
 class _Unsaved(NamedTuple):
@@ -56,15 +57,32 @@ def _read_object(name: str) -> dict[str, Any]:
     path = state_dir() / name
     try:
         data = path.read_bytes().strip()
-        # People empty these two to start afresh. Any other empty file has lost what it held.
-        value = json.loads(data) if data or name not in (_CONFIG, _TOKENS) else {}
+        value = {} if not data and _may_be_empty(name) else json.loads(data)
     except FileNotFoundError:
         return {}
     except (OSError, ValueError, RecursionError) as error:
-        raise CliError(f"Cannot read {path} ({error}). Fix or delete that file.") from None
+        raise CliError(f"Cannot read {path} ({error}). {advice_on_damage(name)}") from None
     if not isinstance(value, dict):
-        raise CliError(f"{path} must hold a JSON object. Fix or delete that file.")
+        raise CliError(f"{path} must hold a JSON object. {advice_on_damage(name)}")
     return value
+
+
+def advice_on_damage(name: str) -> str:
+    if name.startswith("sessions/"):
+        return "Fix or delete that file. Deleting it lets the session be uploaded, even if it was not to be recorded."
+    if name == _CONFIG:
+        return "Fix or delete that file. Deleting it drops any exclusions."
+    return "Fix or delete that file."
+
+
+def _may_be_empty(name: str) -> bool:
+    """People empty these two to start afresh. But a config that held exclusions may have lost them by accident."""
+    return name == _TOKENS or (name == _CONFIG and not (state_dir() / _HAD_EXCLUSIONS).exists())
+
+
+def note_exclusions_exist() -> None:
+    with suppress(OSError):
+        (state_dir() / _HAD_EXCLUSIONS).touch(mode=0o600)
 
 
 def is_damaged(name: str) -> bool:

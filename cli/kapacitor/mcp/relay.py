@@ -6,7 +6,7 @@ from typing import Any
 from kapacitor.agents.registry import session_in_environment, session_in_meta
 from kapacitor.capture.privacy import UNKNOWN_FOLDER, is_withheld_here
 from kapacitor.capture.redacting import tenant_redactor
-from kapacitor.contract.redaction import redact_json
+from kapacitor.contract.redaction import redact, redact_json
 from kapacitor.contract.tools import ALL_TOOLS
 from kapacitor.errors import CliError
 from kapacitor.local.checkout import Checkout, inspect
@@ -60,8 +60,8 @@ class Relay:
                 "or it cannot be told whether they are excluded. Do not try again."
             )
         client = Client(timeout=_TIMEOUT_SECONDS)
-        if stores_text:
-            arguments = redact_json(arguments, tenant_redactor(client))
+        # A query is not stored, so it is not worth a further request for the tenant's patterns.
+        arguments = redact_json(arguments, tenant_redactor(client) if stores_text else redact)
         headers = _HEADERS | caller_headers(here, session_id)
         answer = client.send("POST", "/mcp", _request(params["name"], arguments), headers)
         if "result" not in answer:

@@ -42,7 +42,7 @@ class Workspace:
         """The one that sets the scope comes first. Empty if the workspace cannot be told."""
         roots = self._current_roots()
         if WORKSPACE_VARIABLE in os.environ:
-            return roots or _named_folders()
+            return [*roots, *_named_folders()]
         start = _working_directory()
         if roots and not any(start == root or start.startswith(root + os.sep) for root in roots):
             return roots

@@ -13,7 +13,7 @@ class OpenCodeReader(Reader):
     def read_record(self, record: Record) -> None:
         if record.get("type") == "session":
             self.locate(as_text(record.get("directory")))
-            self.facts.created_at = as_time(record.get("created"))
+            self.facts.created_at = as_time(record.get("created")) or self.facts.created_at
             return
         if record.get("type") != "message":
             raise UnknownRecord(as_text(record.get("type")))
