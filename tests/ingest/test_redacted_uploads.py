@@ -98,6 +98,17 @@ def test_an_older_server_gets_unchanged_lines_or_nothing():
         encoder.encode(HEADER, as_lines(claude_records(f"DB_PASSWORD={SECRET}")))
 
 
+def test_unread_copies_of_files_stay_here_and_are_searched_for_an_older_server(ada):
+    session = str(uuid.uuid4())
+    records = claude_records("heron", Tool("Edit", {"file_path": "a.py"}))
+    records[-1]["toolUseResult"] = {"originalFile": f"giraffe DB_PASSWORD={SECRET}"}
+    _, sent = sync(ada, session, records)
+    assert "giraffe" not in sent and ada.texts(session) == ["heron", "a.py", "ok"]
+    assert ada.send_lines(session, as_lines(records)).json()["new_events"] == 0
+    with pytest.raises(CliError, match="upgrade the server"):
+        payloads.Encoder({"deleted": False, "files": {}}).encode(HEADER, as_lines(records))
+
+
 def test_patterns_that_this_client_cannot_apply_stop_the_upload():
     with pytest.raises(CliError, match="nothing was sent"):
         payloads.Encoder({"redaction": {"patterns": ["("]}})

@@ -15,6 +15,10 @@ from kapacitor.errors import CliError
 HEADERS = {"Content-Type": "application/x-ndjson", "Content-Encoding": "zstd"}
 
 _MAX_HEADER_TEXT_CHARS = 4000
+_UNREAD_FIELDS = {
+    "claude": (("toolUseResult", "originalFile"), ("toolUseResult", "file"), ("data", "normalizedMessages")),
+}
+"""Copies of whole files and conversations that the server never reads. They can be a third of a transcript."""
 
 
 class Encoder:
@@ -31,7 +35,10 @@ class Encoder:
             name: self._redactor(header[name])[:_MAX_HEADER_TEXT_CHARS] for name in HEADER_TEXTS if header.get(name)
         }
         secrets_before = self._cleaner.secrets
-        sent = [cut_down(clean_line(line, self._cleaner), max_line_bytes or MAX_LINE_BYTES) for line in lines]
+        # An older server gets the lines whole, so all of each must be searched for secrets.
+        unread_fields = _UNREAD_FIELDS.get(header["provider"], ()) if self._server_takes_changed_lines else ()
+        cleaned = (clean_line(line, self._cleaner, unread_fields) for line in lines)
+        sent = [cut_down(line, max_line_bytes or MAX_LINE_BYTES) for line in cleaned]
         if not self._server_takes_changed_lines:
             # Such a server hashes the lines as it gets them, and would take any change for a rewrite.
             if self._cleaner.secrets > secrets_before:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -17,13 +18,17 @@ _ESCAPE = re.compile(r'\\(?:["\\/nrt]|u[0-9a-fA-F]{4})')
 _decode_prefix = json.JSONDecoder(strict=False).raw_decode
 
 
-def clean_line(line: bytes, cleaner: Cleaner) -> bytes:
-    """The same bytes if there is nothing to remove. The result is always one line, and never blank."""
+def clean_line(line: bytes, cleaner: Cleaner, unread_fields: Sequence[tuple[str, str]] = ()) -> bytes:
+    """The same bytes if there is nothing to remove. The result is always one line, and never blank.
+
+    Each of `unread_fields` names an object of the record and a field of it, which is left out.
+    """
     before = cleaner.changes
     try:
         pieces = _pieces(line)
+        dropped = sum(_drop(piece, unread_fields) for piece in pieces)
         cleaned = [_clean_piece(piece, cleaner) for piece in pieces]
-        return line if cleaner.changes == before else b"".join(map(_encoded, cleaned))
+        return line if cleaner.changes == before and not dropped else b"".join(map(_encoded, cleaned))
     except RecursionError:
         text = line.decode(errors="replace")
         as_text = _clean_fragment(text, cleaner)
@@ -57,6 +62,16 @@ def _pieces(line: bytes) -> list[Any]:
     return [*pieces, text[kept_from:]]
 
 
+def _drop(piece: Any, fields: Sequence[tuple[str, str]]) -> int:
+    dropped = 0
+    for holder_name, name in fields:
+        holder = piece.get(holder_name) if type(piece) is dict else None
+        if type(holder) is dict and holder.get(name):
+            del holder[name]
+            dropped += 1
+    return dropped
+
+
 def _clean_piece(piece: Any, cleaner: Cleaner) -> Any:
     return _clean_fragment(piece, cleaner) if isinstance(piece, str) else cleaner.clean(piece)
 
@@ -72,8 +87,10 @@ def _clean_fragment(text: str, cleaner: Cleaner) -> str:
 def _encoded(piece: Any) -> bytes:
     if isinstance(piece, str):
         return piece.encode(errors="replace")
-    # A lone surrogate goes back to the JSON escape that it came from.
-    return json.dumps(piece, ensure_ascii=False, separators=(",", ":")).encode(errors="backslashreplace")
+    try:
+        return msgspec.json.encode(piece)
+    except UnicodeEncodeError:  # A lone surrogate goes back to the JSON escape that it came from.
+        return json.dumps(piece, ensure_ascii=False, separators=(",", ":")).encode(errors="backslashreplace")
 
 
 def cut_down(line: bytes, max_bytes: int) -> bytes:

@@ -90,6 +90,8 @@ class Cleaner:
         for key, value in fields.items():
             if key in _LINKING_KEYS and not in_tool_data and type(value) is str and len(value) <= _LONGEST_ID:
                 continue
+            if key == "usage" and not in_tool_data and type(value) is dict:  # token counts, in every model reply
+                continue
             if key not in ordinary_keys:
                 fields[key] = self._clean_field(fields, key, in_tool_data)
                 if key in _MEDIA_KEYS or self._redactor(key) == key:
