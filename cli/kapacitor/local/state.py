@@ -81,8 +81,8 @@ def _may_be_empty(name: str) -> bool:
 
 
 def note_exclusions_exist() -> None:
-    with suppress(OSError):
-        (state_dir() / _HAD_EXCLUSIONS).touch(mode=0o600)
+    with suppress(OSError):  # as when the file is already there, which spares each privacy decision a write
+        (state_dir() / _HAD_EXCLUSIONS).touch(mode=0o600, exist_ok=False)
 
 
 def is_damaged(name: str) -> bool:
