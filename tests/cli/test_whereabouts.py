@@ -126,7 +126,7 @@ def test_import_says_who_sees_a_stored_session(ada, stored, default, true, false
     assert printed.count(f"visible to {true}") == 2 and false not in printed
 
 
-def test_visibilities_are_given_only_for_the_callers_own_sessions(ada, bob):
+def test_visibilities_are_given_only_for_the_callers_own_sessions(operator, ada, bob, tmp_path):
     stored, deleted, awaited = ada.upload("petrel", visibility="org"), ada.upload("skua"), str(uuid.uuid4())
     ada.api("DELETE", f"/sessions/{deleted}")
     ada.http.put(f"/api/sessions/{awaited}/hidden", json={"hidden": True})
@@ -134,3 +134,5 @@ def test_visibilities_are_given_only_for_the_callers_own_sessions(ada, bob):
     answer = ada.api("POST", "/me/session-visibilities", asked)["visibilities"]
     assert [answer[uuid.UUID(session).hex] for session in (stored, deleted, awaited)] == ["org", "deleted", "hidden"]
     assert bob.api("POST", "/me/session-visibilities", asked) == {"visibilities": {}}
+    namesake_in_other_tenant = operator.team(tmp_path).member("ada")
+    assert namesake_in_other_tenant.api("POST", "/me/session-visibilities", asked) == {"visibilities": {}}
