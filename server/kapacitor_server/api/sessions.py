@@ -38,6 +38,7 @@ class RepoRecapArguments(Arguments):
 class WrittenSummary(Arguments):
     title: Annotated[Text, at_most(1000)] | None = None
     summary_text: Annotated[Text, at_most(20_000)]
+    topics: list[Annotated[Text, at_most(1000)]] = Field([], max_length=20)
 
 
 class Advice(Arguments):
@@ -92,7 +93,7 @@ async def session_summary(ctx: Ctx, request: HttpRequest, session_id: FromPath[s
 @put("/sessions/{session_id:str}/summary", status_code=204, operation_class=described(body=WrittenSummary))
 async def write_summary(ctx: Ctx, request: HttpRequest, session_id: FromPath[str]) -> None:
     written = await from_body(WrittenSummary, request)
-    await describing.store_written_summary(ctx, session_id, written.title, written.summary_text)
+    await describing.store_written_summary(ctx, session_id, written.title, written.summary_text, written.topics)
 
 
 @put("/sessions/{session_id:str}/title", status_code=204, operation_class=described(body=NewTitle))

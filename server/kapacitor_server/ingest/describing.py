@@ -1,5 +1,6 @@
 """Gives a session its title and summary, and keeps their entry in the index in step."""
 
+from collections.abc import Sequence
 from typing import Annotated
 
 from kapacitor_server.arguments import Arguments, Text, at_most
@@ -42,13 +43,16 @@ async def rename_session(ctx: Context, session_id: str, title: str) -> None:
         await describe_session(tx, ctx.services.workers, session.id)
 
 
-async def store_written_summary(ctx: Context, session_id: str, title: str | None, summary: str | None) -> None:
+async def store_written_summary(
+    ctx: Context, session_id: str, title: str | None, summary: str | None, topics: Sequence[str] = ()
+) -> None:
     """Whichever of the two is empty stays as it was."""
     async with ctx.write() as tx:
         session = await changeable_session(tx, ctx.caller, session_id)
         redact = (await tenant_rules(tx)).redactor()
         stored_summary = sanitise(redact(summary or "")).strip() or None
-        await store.set_written_texts(tx, session, label(redact(title or ""), 120), stored_summary)
+        stored_topics = [line for topic in topics if (line := label(redact(topic), 300))] if stored_summary else None
+        await store.set_written_texts(tx, session, label(redact(title or ""), 120), stored_summary, stored_topics)
         await describe_session(tx, ctx.services.workers, session.id)
 
 

@@ -68,7 +68,8 @@ _RECORD_UPLOAD = f"""
         WHERE {_THIS_SESSION} RETURNING *)
     {_AS_SESSIONS}"""
 _SAVE_DESCRIPTION = f"""
-    WITH texts AS (UPDATE session_texts SET summary = :summary, summary_sections = :sections WHERE {_ITS_TEXTS}),
+    WITH texts AS (UPDATE session_texts SET summary = :summary, summary_sections = :sections, revision = revision + 1
+                   WHERE {_ITS_TEXTS}),
     totals AS (
         SELECT sum(event_count) AS events, min(started_at) AS started, max(ended_at) AS ended FROM streams
         WHERE tenant_id = :tenant AND session_id = :session AND live)
@@ -77,11 +78,11 @@ _SAVE_DESCRIPTION = f"""
     FROM totals WHERE {_THIS_SESSION}"""
 _FORGET_REPLACED_TEXTS = f"""
     UPDATE session_texts SET agent_title = NULL, sent_title_hash = NULL, plan = NULL, opens_with_plan = false,
-           written_title = NULL, written_summary = NULL WHERE {_ITS_TEXTS}"""
+           written_title = NULL, written_summary = NULL, written_topics = '{{}}' WHERE {_ITS_TEXTS}"""
 _RENAME = f"UPDATE session_texts SET renamed_title = :title WHERE {_ITS_TEXTS}"
 _SET_WRITTEN = f"""
     UPDATE session_texts SET written_title = coalesce(:title, written_title),
-           written_summary = coalesce(:summary, written_summary)
+           written_summary = coalesce(:summary, written_summary), written_topics = coalesce(:topics, written_topics)
     WHERE {_ITS_TEXTS}"""
 _SET_PLAN = f"UPDATE session_texts SET plan = coalesce(:plan, plan) WHERE {_ITS_TEXTS}"
 _SET_PREDECESSOR = (
@@ -191,8 +192,10 @@ async def rename(tx: Tx, session: Session, title: str | None) -> None:
     await tx.run(_RENAME, session=session.id, title=title)
 
 
-async def set_written_texts(tx: Tx, session: Session, title: str | None, summary: str | None) -> None:
-    await tx.run(_SET_WRITTEN, session=session.id, title=title, summary=summary)
+async def set_written_texts(
+    tx: Tx, session: Session, title: str | None, summary: str | None, topics: list[str] | None = None
+) -> None:
+    await tx.run(_SET_WRITTEN, session=session.id, title=title, summary=summary, topics=topics)
 
 
 async def set_plan(tx: Tx, session: Session, plan: str | None) -> None:

@@ -14,7 +14,7 @@ from kapacitor_server.text.clean import one_line
 _TEXTS = """
     SELECT t.session_id, s.title, s.branch, t.agent_session_id, t.cwd, t.root, t.agent_title, t.sent_title_hash,
            t.written_title, t.renamed_title, t.summary AS derived_summary, t.summary_sections AS sections_json,
-           t.written_summary, t.plan, t.opens_with_plan
+           t.written_summary, t.written_topics, t.plan, t.opens_with_plan
     FROM session_texts t JOIN sessions s ON s.tenant_id = t.tenant_id AND s.id = t.session_id WHERE t.tenant_id = :tenant"""
 _OF_ONE = f"{_TEXTS} AND t.session_id = :id"
 _OF_SOME = f"{_TEXTS} AND t.session_id = ANY(:ids)"
@@ -41,6 +41,8 @@ class SessionTexts(Struct, frozen=True):
     """`sections`, rendered as Markdown."""
     sections_json: str
     written_summary: str | None
+    written_topics: list[str]
+    """One line for each thing that was fixed, built or decided."""
     plan: str | None
     opens_with_plan: bool
 
