@@ -41,5 +41,5 @@ async def overview(ctx: Context) -> Overview:
     async with ctx.read() as tx:
         own, visible, last_activity = await tx.one(_SESSION_COUNTS)
         set_aside = await tx.all(SetAside, _OWN_SET_ASIDE)
-        pending = await pending_events(tx, settings, Selection())
+        pending = await pending_events(tx, ctx.services, Selection())
     return Overview(own, visible, last_activity, set_aside, settings.semantic, pending)

@@ -12,6 +12,7 @@ from kapacitor_server.sessions.filters import SessionFilters
 Speaker = Literal["user", "assistant", "thinking", "tool_call", "tool_result", "system"]
 MAX_LIMIT = 50
 MAX_OFFSET = 500
+MAX_ALTERNATIVES = 5
 EXTRA_TIERS = {"thinking": Tier.THINKING, "tool_output": Tier.TOOL_OUTPUT}
 _TIER_OF_SPEAKER: dict[Speaker | None, str] = {"thinking": "thinking", "tool_result": "tool_output"}
 
@@ -24,9 +25,19 @@ def _as_list(value: object) -> object:
     return [part.strip() for item in items for part in item.split(",")]
 
 
+def _as_wordings(value: object) -> object:
+    """One text will do as well as a list. Its commas are part of it."""
+    return [value] if isinstance(value, str) else value
+
+
 class SearchArguments(SessionFilters):
     query: Annotated[Text, at_most(2000)] = Field(
         "", description='A question or keywords; also "a phrase", prefix*, -word. Optional with an author.'
+    )
+    alternatives: Annotated[list[Annotated[Text, at_most(500)]], BeforeValidator(_as_wordings)] = Field(
+        [],
+        max_length=MAX_ALTERNATIVES,
+        description="Other wordings, ranked together with the query: technical terms, likely identifiers, error text.",
     )
     limit: Annotated[int, between(1, MAX_LIMIT)] = 10
     offset: Annotated[int, between(0, MAX_OFFSET)] = 0

@@ -25,6 +25,8 @@ class Coverage(Struct, omit_defaults=True):
     synonyms: dict[str, list[str]] = {}
     more_in: dict[str, int] = {}
     """For a thin result: how many sessions match in `other_repos`, `thinking` or `tool_output`."""
+    weak: bool = False
+    """Even the best hit is unlikely to be what was asked for."""
 
 
 class Outcome(Struct, frozen=True):
@@ -34,6 +36,7 @@ class Outcome(Struct, frozen=True):
     meaning: MeaningFindings = MeaningFindings()
     more_in: Mapping[str, int] = {}
     had_no_words: bool = False
+    is_weak: bool = False
     cut_at: int | None = None
     """The end of the page, if more results follow it."""
     counted_only: int | None = None
@@ -68,6 +71,7 @@ def describe_search(plan: Plan, outcome: Outcome, *, with_advice: bool) -> Cover
         missing_terms=list(outcome.words.missing),
         synonyms=dict(outcome.words.synonyms),
         more_in=dict(outcome.more_in),
+        weak=outcome.is_weak,
     )
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from kapacitor_server.db.pool import Tx
 from kapacitor_server.search.bm25 import Floats, idf
 from kapacitor_server.search.findings import WordFindings
-from kapacitor_server.search.keyword.ranking import Ranking
+from kapacitor_server.search.keyword.ranking import NO_CANDIDATE, Ranking, Sessions
 from kapacitor_server.search.keyword.reader import IndexReader
 from kapacitor_server.search.keyword.requirements import Requirements, requirements_of
 from kapacitor_server.search.keyword.terms import ChosenTerms, choose_terms
@@ -39,7 +39,7 @@ class KeywordEngine:
     async def rank(self, wanted: int) -> list[Match]:
         if not self._has_candidates:
             return []
-        ranking = Ranking(self._index, self._terms.scored, self._weights, self._requirements)
+        ranking = self._ranking
         match self._plan.goal:
             case Goal.SESSIONS:
                 return await ranking.best_sessions(wanted)
@@ -47,6 +47,16 @@ class KeywordEngine:
                 return await ranking.best_events(wanted)
             case Goal.TIMELINE:
                 return await ranking.best_events(wanted, _TIMELINE_BLOCK_WINDOWS)
+
+    def rough_session_scores(self) -> Floats:
+        """By position in the corpus, from the postings alone. A session that cannot match has `NO_CANDIDATE`."""
+        if not self._has_candidates:
+            return np.full(len(self._plan.corpus), NO_CANDIDATE)
+        return self._ranking.rough_session_scores()
+
+    async def best_in(self, sessions: Sessions) -> list[Match]:
+        """Best first, the match of each of these sessions that has one."""
+        return await self._ranking.best_in(sessions) if self._has_candidates else []
 
     @property
     def findings(self) -> WordFindings:
@@ -88,6 +98,10 @@ class KeywordEngine:
     def _has_candidates(self) -> bool:
         has_windows = self._requirements.of_the_hit or any(term.postings for term in self._terms.scored)
         return bool(has_windows and len(self._plan.corpus))
+
+    @functools.cached_property
+    def _ranking(self) -> Ranking:
+        return Ranking(self._index, self._terms.scored, self._weights, self._requirements)
 
     @functools.cached_property
     def _weights(self) -> Floats:

@@ -23,6 +23,7 @@ from kapacitor_server.search.matches import Location, Match
 # Larger blocks were measured, and ranked no better.
 BLOCK_SESSIONS = 16
 BLOCK_WINDOWS = 48
+NO_CANDIDATE = -1.0
 
 Rows = NDArray[np.intp]
 """Positions in the list of candidate windows."""
@@ -75,13 +76,17 @@ class Ranking:
         """Of equal windows, the newest comes first."""
         return rows[np.argsort(self._rough_scores[rows], kind="stable")[::-1]]
 
-    def _sessions_best_first(self) -> Sessions:
-        """Those with a candidate window, by the rough score of their best one."""
-        no_candidate = -1.0
-        best = np.full(len(self._corpus), no_candidate)
+    def rough_session_scores(self) -> Floats:
+        """By position in the corpus, the rough score of each session's best window, or `NO_CANDIDATE`."""
+        best = np.full(len(self._corpus), NO_CANDIDATE)
         np.maximum.at(best, self._candidates.sessions, self._rough_scores)
+        return best
+
+    def _sessions_best_first(self) -> Sessions:
+        """Those with a candidate window."""
+        best = self.rough_session_scores()
         best_first = np.argsort(best, kind="stable")[::-1]
-        return best_first[: np.count_nonzero(best > no_candidate)]
+        return best_first[: np.count_nonzero(best > NO_CANDIDATE)]
 
     # Step 2
 
@@ -90,11 +95,14 @@ class Ranking:
         sessions = self._sessions_best_first()
         matches: list[Match] = []
         for start in range(0, len(sessions), BLOCK_SESSIONS):
-            block = await self._meeting_conditions(sessions[start : start + BLOCK_SESSIONS])
-            matches += sorted(await self._hit_of_each(block), key=_result_order)
+            matches += await self.best_in(sessions[start : start + BLOCK_SESSIONS])
             if len(matches) >= wanted:
                 break
         return matches
+
+    async def best_in(self, block: Sessions) -> list[Match]:
+        """Best first, the match of each of these sessions that has one."""
+        return sorted(await self._hit_of_each(await self._meeting_conditions(block)), key=_result_order)
 
     async def _hit_of_each(self, block: Sessions) -> list[Match]:
         """A session's best windows may have no event that counts, as with a `speaker`. Then its others are read."""

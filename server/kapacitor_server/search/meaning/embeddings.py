@@ -6,8 +6,9 @@ from typing import LiteralString
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from kapacitor_server.context import Context
+from kapacitor_server.context import Context, Services
 from kapacitor_server.db.pool import Tx
+from kapacitor_server.search.meaning.availability import is_meaning_expected, ready_embedder
 from kapacitor_server.sessions.selection import Selection
 from kapacitor_server.sessions.streams import OF_THE_SESSIONS_STREAMS
 from kapacitor_server.settings import Settings
@@ -76,10 +77,11 @@ def as_vector(embedder: Embedder, text: str) -> str:
     return "[" + ",".join(f"{number:.4f}" for number in embedder.embed(text).tolist()) + "]"
 
 
-async def pending_events(tx: Tx, settings: Settings, selection: Selection) -> int:
+async def pending_events(tx: Tx, services: Services, selection: Selection) -> int:
     """How many events of these sessions the background work has yet to look at."""
-    if not settings.semantic:
+    if not is_meaning_expected(services):
         return 0
+    settings = services.settings
     return int(await tx.value(_pending_events_sql(selection), **selection.values, model=settings.semantic_model))
 
 
@@ -94,6 +96,8 @@ async def forget_embeddings(tx: Tx, session_id: int) -> None:
 async def embed_pending(ctx: Context) -> bool:
     """Takes one tenant's turn. True if there may be more to do."""
     settings = ctx.services.settings
+    if not ready_embedder(ctx.services):
+        return False
     for _ in range(_STEPS_PER_TURN):
         async with ctx.write() as tx:
             if not await tx.try_lock("embedding"):  # another worker is at it

@@ -4,13 +4,14 @@ import asyncio
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
+from kapacitor_server.context import Services
 from kapacitor_server.db.pool import Tx
 from kapacitor_server.problems import Invalid
 from kapacitor_server.search.arguments import SearchArguments
 from kapacitor_server.search.matches import Location, Match
-from kapacitor_server.search.meaning.embeddings import STREAMS_WITH_PROGRESS, as_vector, embedder_of
+from kapacitor_server.search.meaning.availability import ready_embedder, why_no_meaning
+from kapacitor_server.search.meaning.embeddings import STREAMS_WITH_PROGRESS, as_vector
 from kapacitor_server.search.plan import Goal, Plan
-from kapacitor_server.settings import Settings
 
 RUNNER_UP_SHARE = 0.3
 """A session with a second close piece is more likely to be about the question."""
@@ -32,15 +33,16 @@ class EmbeddedQuery:
     vector: str
 
 
-async def embed_query(settings: Settings, arguments: SearchArguments) -> EmbeddedQuery | None:
+async def embed_query(services: Services, arguments: SearchArguments) -> EmbeddedQuery | None:
     """None if this search is by keyword alone."""
-    if arguments.mode == "meaning" and not settings.semantic:
-        raise Invalid('Search by meaning is off on this server. Use mode "keyword", or ask for KAPACITOR_SEMANTIC=on.')
+    embedder = ready_embedder(services)
+    if arguments.mode == "meaning" and not embedder:
+        raise Invalid(f'{why_no_meaning(services)} Or use mode "keyword".')
     mode = arguments.mode or ("keyword" if arguments.exact else "both")
-    if not settings.semantic or not arguments.query or mode == "keyword":
+    if not embedder or not arguments.query or mode == "keyword":
         return None
-    vector = await asyncio.to_thread(as_vector, embedder_of(settings), arguments.query)
-    return EmbeddedQuery(settings.semantic_model, vector)
+    vector = await asyncio.to_thread(as_vector, embedder, arguments.query)
+    return EmbeddedQuery(services.settings.semantic_model, vector)
 
 
 @dataclass(frozen=True)
