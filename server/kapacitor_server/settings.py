@@ -89,9 +89,9 @@ class Settings(BaseSettings):
         False, description="`on` adds search by meaning. It needs the `semantic` extra and pgvector."
     )
     semantic_model: str = Field(
-        "Xenova/all-MiniLM-L6-v2",
-        description="A Hugging Face repo or a folder with `tokenizer.json` and `onnx/model_quantized.onnx` or "
-        "`onnx/model.onnx`, mean-pooled. After a change everything is embedded again.",
+        "ibm-granite/granite-embedding-small-english-r2",
+        description="A Hugging Face repo or a folder, with `tokenizer.json` and either an ONNX file or a ModernBERT's "
+        "`model.safetensors`. See [Search](search.md#the-model). After a change everything is embedded again.",
     )
     github_client_id: str | None = Field(None, description="Of a GitHub OAuth app. Turns on sign-in with GitHub.")
     github_client_secret: str | None = Field(None, description="That app's secret.")

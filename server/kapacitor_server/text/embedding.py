@@ -1,61 +1,28 @@
-"""Turns text into vectors with a small ONNX model. Only the `semantic` extra has what this needs."""
+"""Turns text into vectors with a small model, on ONNX Runtime. Only the `semantic` extra has what this needs."""
 
 import functools
-import os
+import json
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-MAX_TOKENS = 256
-PIECE_CHARS = 700
-MAX_PIECES = 4
-CONTEXT_CHARS = 250
-_SHORTEST = {"user": 40, "assistant": 100}
-_MODEL_FILES = ("onnx/model_quantized.onnx", "onnx/model.onnx")
+from kapacitor_server.text.model_files import CONFIG, POOLING, TOKENIZER, model_folder, weights_in
 
+MAX_TOKENS = 512
 
-def pieces_to_embed(kind: str, text: str, before: str) -> list[str]:
-    """Splits what a person or an agent said into pieces. Other kinds of event, and short remarks, give none.
+# Their similarity to each other shows what this model gives to texts that have nothing in common.
+_UNRELATED_TEXTS = (
+    "Why does the login page redirect twice?",
+    "The invoice total is rounded before tax is added.",
+    "Add an index to speed up the nightly report.",
+    "Slice the onions thinly and fry them in butter.",
+    "The compiler warns about an unused variable.",
+    "Which train goes to the airport on Sundays?",
+)
 
-    The first piece starts with `before`, the text that this one answers.
-    """
-    if kind not in _SHORTEST:
-        return []
-    pieces: list[str] = []
-    while len(text) >= _SHORTEST[kind] and len(pieces) < MAX_PIECES:
-        end = _end_of_piece(text)
-        pieces.append(text[:end])
-        text = text[end:]
-    if pieces:
-        pieces[0] = f"{before}\n{pieces[0]}"
-    return pieces
-
-
-def _end_of_piece(text: str) -> int:
-    """A piece ends at a line break if its second half has one."""
-    if len(text) <= PIECE_CHARS:
-        return len(text)
-    line_break = text.rfind("\n", PIECE_CHARS // 2, PIECE_CHARS)
-    return line_break + 1 if line_break >= 0 else PIECE_CHARS
-
-
-def _model_file(model: str, cache_dir: Path, *names: str) -> str:
-    """The path of the first of `names` that the model has: in its folder, in the cache, or from Hugging Face."""
-    from huggingface_hub import hf_hub_download
-
-    if os.path.isdir(model):
-        paths = [os.path.join(model, name) for name in names]
-        return next(filter(os.path.exists, paths), names[0])
-    failure = None
-    for only_cached in (True, False):
-        for name in names:
-            try:
-                return str(hf_hub_download(model, name, cache_dir=cache_dir / "models", local_files_only=only_cached))
-            except Exception as error:  # the hub's errors share no base class with those of its HTTP client
-                failure = error
-    raise OSError(f"{names[0]} of {model} could not be fetched: {failure}")
+Vector = NDArray[np.float32]
 
 
 class Embedder:
@@ -63,23 +30,57 @@ class Embedder:
         import onnxruntime
         from tokenizers import Tokenizer, Truncation
 
-        tokenizer = Tokenizer.from_file(_model_file(model, cache_dir, "tokenizer.json"))
+        self.name = model
+        folder = model_folder(model, cache_dir)
+        tokenizer = Tokenizer.from_file(str(folder / TOKENIZER))
         tokenizer.truncation = Truncation(max_length=MAX_TOKENS)
         tokenizer.padding = None
         self._tokenizer = tokenizer.compile()
+        self._pools_first_token = _pools_first_token(folder)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # the other cores are for requests
-        self._session: Any = onnxruntime.InferenceSession(_model_file(model, cache_dir, *_MODEL_FILES), options)
+        self._session: Any = onnxruntime.InferenceSession(_onnx_model(folder), options)
+        self._input_names = [wanted.name for wanted in self._session.get_inputs()]
+        self._unrelated_similarity = _mean_similarity([self.embed(text) for text in _UNRELATED_TEXTS])
 
-    def embed(self, text: str) -> NDArray[np.float32]:
+    def embed(self, text: str) -> Vector:
         """One text at a time: padding a batch is no faster on a CPU, and changes a quantised model's output."""
         ids = np.array([self._tokenizer.encode(text).ids], np.int64)
         inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
-        accepted = {wanted.name: inputs[wanted.name] for wanted in self._session.get_inputs()}
-        hidden_states, *_ = self._session.run(None, accepted)
+        hidden_states, *_ = self._session.run(None, {name: inputs[name] for name in self._input_names})
         (token_vectors,) = hidden_states  # The batch holds one text.
-        vector: NDArray[np.float32] = token_vectors.mean(axis=0)
+        vector: Vector = token_vectors[0] if self._pools_first_token else token_vectors.mean(axis=0)
         return vector / np.float32(np.linalg.norm(vector))
+
+    def closeness(self, similarities: NDArray[np.floating[Any]]) -> NDArray[np.float64]:
+        """Cosines on a scale that suits every model: about 0 for unrelated texts, and 1 for the same text.
+
+        Unrelated texts have a cosine near 0 with MiniLM, but near 0.7 with granite.
+        """
+        above_unrelated = np.asarray(similarities, np.float64) - self._unrelated_similarity
+        return above_unrelated / (1 - self._unrelated_similarity)
+
+
+def _pools_first_token(folder: Path) -> bool:
+    """Sentence Transformers' file says so. A model without it is pooled by the mean."""
+    if not (folder / POOLING).exists():
+        return False
+    pooling = json.loads((folder / POOLING).read_bytes())
+    return bool(pooling.get("pooling_mode_cls_token")) or pooling.get("pooling_mode") == "cls"
+
+
+def _onnx_model(folder: Path) -> Path | bytes:
+    weights = weights_in(folder)
+    if weights.suffix == ".onnx":
+        return weights
+    from kapacitor_server.text.modernbert import as_onnx
+
+    return as_onnx(json.loads((folder / CONFIG).read_bytes()), weights, MAX_TOKENS)
+
+
+def _mean_similarity(vectors: list[Vector]) -> float:
+    similarities = np.array(vectors) @ np.array(vectors).T
+    return float(similarities[np.triu_indices(len(vectors), 1)].mean())
 
 
 load_embedder = functools.cache(Embedder)
