@@ -3,18 +3,24 @@
 import argparse
 from pathlib import Path
 
-from tests.bench import locomo, redaction, release, scale, startup, team
+from tests.bench import commits, locomo, redaction, release, scale, startup, team
 from tests.bench.harness import hardware
 
 BENCHMARKS = {
     "startup": startup,
     "locomo": locomo,
     "team": team,
+    "commits": commits,
     "release": release,
     "scale": scale,
     "redaction": redaction,
 }
-NEEDS_DATA = {"locomo": "locomo", "team": "corpus", "release": "corpus"}
+NEEDS_DATA = {
+    "locomo": ["locomo"],
+    "team": ["corpus"],
+    "commits": ["corpus", "commit_questions"],
+    "release": ["corpus"],
+}
 
 
 def main():
@@ -22,6 +28,10 @@ def main():
     parser.add_argument("--only", nargs="+", choices=BENCHMARKS, default=list(BENCHMARKS))
     parser.add_argument("--corpus", type=Path, help="a Claude Code folder that holds projects/")
     parser.add_argument("--questions", type=Path, help='JSON: [{"q", "style", "sessions"}] about that corpus')
+    parser.add_argument(
+        "--commit-questions", type=Path, help='the same, in natural and vague pairs; a vague one has "alternatives"'
+    )
+    parser.add_argument("--notes", type=Path, help='JSON: [{"session_id", "title", "summary", "topics"}]')
     parser.add_argument("--locomo", type=Path, help="a folder of LoCoMo conversations, one JSON file each")
     parser.add_argument(
         "--agentsview", type=Path, help="the agentsview program; it runs in a network namespace, so as root"
@@ -32,9 +42,11 @@ def main():
     options = parser.parse_args()
     print(hardware())
     for name in options.only:
-        needed = NEEDS_DATA.get(name)
-        if needed and not getattr(options, needed):
-            print(f"\nSkipped {name}: it needs --{needed}.")
+        missing = [
+            f"--{option.replace('_', '-')}" for option in NEEDS_DATA.get(name, []) if not getattr(options, option)
+        ]
+        if missing:
+            print(f"\nSkipped {name}: it needs {' and '.join(missing)}.")
         else:
             BENCHMARKS[name].run(options)
 

@@ -34,6 +34,15 @@ def timed_import(person, corpus, programs=BIN):
     return time.perf_counter() - started, peak / 1e6
 
 
+def searched_events(team):
+    """The session, text and kind of each event that a search reads by default."""
+    return team.sql(
+        """SELECT s.public_id, e.text, e.kind FROM events e JOIN streams st ON st.id = e.stream_id
+           JOIN sessions s ON s.id = st.session_id
+           WHERE e.kind NOT IN ('thinking', 'tool_result') ORDER BY 1, st.agent_id, e.index"""
+    )
+
+
 def cpu_seconds(operator):
     """So far, of the server with its parsing processes, and of PostgreSQL."""
     with psycopg.connect(operator.stores.admin_url) as admin:
@@ -105,11 +114,7 @@ def run(options):
         seconds, memory = timed_import(person, options.corpus)
         print_cost(team, cpu_seconds(operator) - cpu)
         imports = [["Kapacitor", f"{seconds:.1f} s", f"{megabytes / seconds:.1f} MB/s", f"{memory:.0f} MB"]]
-        events = team.sql(
-            """SELECT s.public_id, e.text, e.kind FROM events e JOIN streams st ON st.id = e.stream_id
-               JOIN sessions s ON s.id = st.session_id
-               WHERE e.kind NOT IN ('thinking', 'tool_result') ORDER BY 1, st.agent_id, e.index"""
-        )
+        events = searched_events(team)
         mix = query_mix([text for _, text, kind in events if kind == "assistant"], asked, random.Random(options.seed))
         search, fts5 = searcher(person), Fts5(event[:2] for event in events)
         times = {
