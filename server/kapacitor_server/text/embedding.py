@@ -63,6 +63,7 @@ class Embedder:
         import onnxruntime
         from tokenizers import Tokenizer, Truncation
 
+        self.name = model
         tokenizer = Tokenizer.from_file(_model_file(model, cache_dir, "tokenizer.json"))
         tokenizer.truncation = Truncation(max_length=MAX_TOKENS)
         tokenizer.padding = None
@@ -70,6 +71,10 @@ class Embedder:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # the other cores are for requests
         self._session: Any = onnxruntime.InferenceSession(_model_file(model, cache_dir, *_MODEL_FILES), options)
+
+    def closeness(self, similarities: NDArray[np.float64]) -> NDArray[np.float64]:
+        """About 0 is unrelated, 0.25 is the least worth showing, and 1 is identical."""
+        return similarities
 
     def embed(self, text: str) -> NDArray[np.float32]:
         """One text at a time: padding a batch is no faster on a CPU, and changes a quantised model's output."""
