@@ -1,11 +1,15 @@
 UV := scripts/uv
 BIN := .venv/bin
+SYNC_SERVER := $(UV) sync --quiet --locked --inexact --no-dev --extra server
 AGENTS ?= .tools/agents
 
 .PHONY: run demo install test test-release test-agents lint format generate bench faults environment
 
 run: ## Start the server. ARGS="--port 5200" passes options on.
-	@$(UV) sync --quiet --locked --inexact --no-dev --extra server $(if $(KAPACITOR_SEMANTIC),--extra semantic)
+	@case "$$(printf %s "$$KAPACITOR_SEMANTIC" | tr A-Z a-z)" in \
+		off | no | n | false | f | 0) $(SYNC_SERVER) ;; \
+		*) $(SYNC_SERVER) --extra semantic || { echo "Trying again without search by meaning." >&2; $(SYNC_SERVER); } ;; \
+	esac
 	@exec $(BIN)/kapacitor-server serve $(ARGS)
 
 demo: ## A throwaway server with sample data.

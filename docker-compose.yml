@@ -6,8 +6,6 @@ services:
     build:
       context: .
       dockerfile: deploy/Dockerfile
-      args:
-        EXTRAS: server semantic
     environment:
       KAPACITOR_DATABASE_URL: postgresql://kapacitor@postgres/kapacitor
       PGPASSWORD: ${KAPACITOR_DB_PASSWORD:?Set KAPACITOR_DB_PASSWORD in .env}

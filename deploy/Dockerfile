@@ -1,7 +1,7 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t kapacitor .
 FROM python:3.13-slim AS build
-# "server semantic" adds search by meaning.
-ARG EXTRAS="server"
+# "server" alone makes a smaller image, which searches by keyword only.
+ARG EXTRAS="server semantic"
 RUN pip install --no-cache-dir uv
 WORKDIR /src
 COPY . .

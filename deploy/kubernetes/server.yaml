@@ -50,7 +50,7 @@ spec:
             preStop:
               exec: { command: [sleep, "5"] }
           resources:
-            requests: { cpu: "1", memory: 512Mi }
+            requests: { cpu: "1", memory: 1Gi }
             limits: { memory: 2Gi }
           securityContext:
             allowPrivilegeEscalation: false
@@ -61,6 +61,7 @@ spec:
             - { name: cache, mountPath: /var/cache/kapacitor }
       volumes:
         - { name: tmp, emptyDir: { sizeLimit: 10Gi } }
+        # Each new pod downloads the model for search by meaning into this, and searches by keyword meanwhile.
         - { name: cache, emptyDir: {} }
 ---
 apiVersion: v1

@@ -26,6 +26,7 @@ from kapacitor_server.gateway.observing import observed
 from kapacitor_server.gateway.upload_gate import UploadGate
 from kapacitor_server.logs import configure_logs
 from kapacitor_server.mcp.endpoint import mcp_endpoint, new_session_manager
+from kapacitor_server.search.meaning.loading import check_meaning, load_when_possible
 from kapacitor_server.settings import Settings, load_settings
 from kapacitor_server.web import web_routers
 from kapacitor_server.web.pages import error_page
@@ -55,10 +56,13 @@ def create_app(settings: Settings) -> Litestar:
         app.state.upload_gate = UploadGate(at_once=min(settings.pool_size // 2, 2 * settings.ingest_processes + 1))
         async with Services.open(settings) as app.state.services, app.state.mcp.run():
             _on_stop_signal(app.state.services.live.close)  # Open streams would hold up the shutdown.
+            await check_meaning(app.state.services)
+            loading = asyncio.create_task(load_when_possible(app.state.services))
             chores = asyncio.create_task(run_chores(app.state.services))
             try:
                 yield
             finally:
+                loading.cancel()
                 chores.cancel()
 
     app = Litestar(

@@ -9,6 +9,7 @@ from kapacitor_server.identity.github_checks import recheck_memberships
 from kapacitor_server.identity.tenants import as_operator, tenant_slugs
 from kapacitor_server.operations.retention import drop_expired_credentials, erase_expired
 from kapacitor_server.search.keyword.indexing import merge_recent_entries
+from kapacitor_server.search.meaning.availability import ready_embedder
 from kapacitor_server.search.meaning.embeddings import embed_pending
 
 Chore = Callable[[Services], Awaitable[bool | None]]
@@ -24,8 +25,8 @@ async def run_chores(services: Services) -> None:
     }
     if settings.github_client_id:
         schedule[_for_each_tenant(recheck_memberships)] = min(settings.github_recheck_seconds, 60)
-    if settings.semantic:
-        schedule[_for_each_tenant(embed_pending)] = 2
+    if settings.semantic is not False:
+        schedule[_if_model_is_ready(_for_each_tenant(embed_pending))] = 2
     await asyncio.gather(*(_repeat(services, chore, seconds) for chore, seconds in schedule.items()))
 
 
@@ -36,6 +37,13 @@ def _for_each_tenant(work: Callable[[Context], Awaitable[bool | None]]) -> Chore
 
         results = [await _surviving(for_one(slug)) for slug in await tenant_slugs(services)]
         return any(results)
+
+    return chore
+
+
+def _if_model_is_ready(work: Chore) -> Chore:
+    async def chore(services: Services) -> bool | None:
+        return await work(services) if ready_embedder(services) else False
 
     return chore
 

@@ -2,13 +2,23 @@
 
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Literal
 
 from kapacitor_server.db.live import LiveUpdates
 from kapacitor_server.db.pool import Database, Tx
 from kapacitor_server.db.redis import RedisStore
 from kapacitor_server.settings import Settings
 from kapacitor_server.workers import Workers
+
+MeaningStage = Literal["off", "loading", "ready", "no_pgvector", "no_extra", "no_cache", "no_model"]
+
+
+@dataclass
+class MeaningProgress:
+    """How far this process has come in turning on search by meaning. Ask `search/meaning/availability.py` about it."""
+
+    stage: MeaningStage = "off"
 
 
 @dataclass(frozen=True)
@@ -18,6 +28,7 @@ class Services:
     shared: RedisStore
     workers: Workers
     live: LiveUpdates
+    meaning: MeaningProgress = field(default_factory=MeaningProgress)
 
     @property
     def redis(self) -> RedisStore:

@@ -85,8 +85,10 @@ class Settings(BaseSettings):
     rate_limit: int = Field(12_000, ge=1, description="Requests per member per minute.")
     ingest_processes: int = Field(2, ge=1, le=64, description="Processes per worker that parse large uploads.")
 
-    semantic: bool = Field(
-        False, description="`on` adds search by meaning. It needs the `semantic` extra and pgvector."
+    semantic: bool | None = Field(
+        None,
+        description="Search by meaning, which needs the `semantic` extra, pgvector and the model. Default, or `auto`: "
+        "on as soon as those can be had. `on` refuses to start without them, and `off` never uses them.",
     )
     semantic_model: str = Field(
         "Xenova/all-MiniLM-L6-v2",
@@ -139,6 +141,11 @@ class Settings(BaseSettings):
     @classmethod
     def _lower_case(cls, level: str) -> str:
         return level.lower()
+
+    @field_validator("semantic", mode="before")
+    @classmethod
+    def _auto_is_unset(cls, value: object) -> object:
+        return None if str(value).lower() == "auto" else value
 
     @field_validator("data_dir", "cache_dir")
     @classmethod

@@ -31,7 +31,7 @@ def fresh_server(meaning=False, **settings):
     with running_stores() as stores, scratch_dir() as folder:
         settings |= {
             "database_url": stores.new_database(meaning),
-            "semantic": meaning,
+            "semantic": "" if meaning else "off",  # An empty setting is the default install.
             "redis_url": stores.redis_url,
             "rate_limit": 10**9,
         }
@@ -69,9 +69,12 @@ def searcher(person):
 
 def wait_until_embedded(person):
     started = time.perf_counter()
-    while person.get("/status")["embeddings_pending"]:
+    while True:
+        status = person.get("/status")
+        assert status["meaning"] in ("off", "loading", "ready"), status["why_no_meaning"]
+        if status["meaning"] != "loading" and not status["embeddings_pending"]:
+            return time.perf_counter() - started
         time.sleep(1)
-    return time.perf_counter() - started
 
 
 def quality(questions, answers):

@@ -43,6 +43,7 @@ def clean_environment(home, **variables):
     kept = {name: value for name, value in os.environ.items() if name in _PASSED_ON or name.startswith("HF_")}
     base = {"PATH": f"{BIN}:{os.environ['PATH']}", "HOME": str(home), "LANG": "C.UTF-8"}
     base["KAPACITOR_CACHE_DIR"] = str(Settings().cache_dir)
+    base["KAPACITOR_SEMANTIC"] = "off"  # Loading the model takes seconds, so a test that needs it says so.
     return base | kept | {name: str(value) for name, value in variables.items()}
 
 

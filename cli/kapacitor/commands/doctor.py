@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import click
 
@@ -31,20 +31,32 @@ def _server() -> Iterator[Finding]:
     client = Client(timeout=5)
     try:
         me = client.get("/api/me")
-        set_aside = client.get("/api/status")["set_aside"] if me["scope"] == "full" else []
+        status = client.get("/api/status") if me["scope"] == "full" else {}
     except CliError as error:
         check = "login" if isinstance(error, NotLoggedIn) else "server"
         yield Finding(check, "fail", str(error))
         return
     yield Finding("server", "ok", client.server_url)
     yield Finding("login", "ok", f"{me['username']} in {me['tenant']}")
-    unknown = [kind for kind in set_aside if kind["reason"] == "unknown"]
+    yield from _search(status)
+    unknown = [kind for kind in status.get("set_aside", []) if kind["reason"] == "unknown"]
     if unknown:
         types = ", ".join(f"{kind['provider']} {kind['record_type']!r} ({kind['count']})" for kind in unknown)
         fix = "They are kept aside. After the server is upgraded, run: kapacitor import --all --reread"
         yield Finding("records", "note", f"Unrecognised types: {types}. {fix}")
     else:
         yield Finding("records", "ok", "every type was recognised")
+
+
+def _search(status: dict[str, Any]) -> Iterator[Finding]:
+    """An older server, and a token that only uploads, tell nothing about it."""
+    stage = status.get("meaning")
+    if stage == "ready":
+        yield Finding("search", "ok", "by keyword and by meaning")
+    elif stage == "off":
+        yield Finding("search", "ok", "by keyword, as the server's operator has chosen")
+    elif stage:
+        yield Finding("search", "note", f"By keyword only. {status['why_no_meaning']}")
 
 
 def _repo() -> Iterator[Finding]:

@@ -35,8 +35,10 @@ def _lines(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
         "Stored",
         f"{counted(facts['own_sessions'], 'session')} of yours, {facts['visible_sessions']:,} visible to you",
     )
-    if facts["semantic"]:
-        pending = facts["embeddings_pending"]
+    pending = facts["embeddings_pending"]
+    if why_not := facts.get("why_no_meaning"):  # An older server does not say.
+        yield "Meaning", f"{counted(pending, 'event')} still to embed. {why_not}" if pending else why_not
+    elif facts["semantic"]:
         yield "Meaning", f"{counted(pending, 'event')} still to embed" if pending else "every event is embedded"
     if set_aside := sum(kind["count"] for kind in facts["set_aside"]):
         yield "Kept aside", f"{counted(set_aside, 'record')} that the server did not understand"

@@ -15,12 +15,15 @@ import click
 from kapacitor_server.commands.demo import load_demo
 from kapacitor_server.commands.first_run import welcome
 from kapacitor_server.commands.operator import remember_public_url, with_services
+from kapacitor_server.context import Services
 from kapacitor_server.db import migrate as schema
 from kapacitor_server.embedded.stores import database_for_command, stores_for_server
 from kapacitor_server.logs import configure_logs
 from kapacitor_server.metrics import SHARED_FOLDER_VARIABLE
 from kapacitor_server.problems import SetupError
-from kapacitor_server.search.meaning.embeddings import embedder_of
+from kapacitor_server.search.meaning.availability import why_no_meaning
+from kapacitor_server.search.meaning.fetching import load_in_turn
+from kapacitor_server.search.meaning.loading import check_meaning
 from kapacitor_server.settings import Settings, load_settings
 
 
@@ -58,6 +61,8 @@ def serve(host: str, port: int, workers: int, demo: bool) -> None:
         if workers > 1:
             os.environ[SHARED_FOLDER_VARIABLE] = stack.enter_context(tempfile.TemporaryDirectory(prefix="kapacitor-"))
         greeting = f"Kapacitor is running at {settings.public_url}"
+        if settings.semantic is None:
+            greeting += "\n" + with_services(settings, _outlook_for_meaning)
         if configured.database_url:
             # A database that cannot be used is reported here, as a worker could only write that to its log.
             with_services(settings, lambda services: services.db.ping())
@@ -75,9 +80,14 @@ def _local_url(host: str, port: int) -> str:
     return f"http://[{host}]:{port}" if is_ipv6 else f"http://{host}:{port}"
 
 
+async def _outlook_for_meaning(services: Services) -> str:
+    await check_meaning(services)
+    return f"{why_no_meaning(services)} Until then, searches are by keyword."
+
+
 def _require_model(settings: Settings) -> None:
     try:
-        embedder_of(settings)
+        load_in_turn(settings.semantic_model, settings.cache_dir)
     except ImportError:
         raise SetupError(
             "KAPACITOR_SEMANTIC=on needs its extra. In a clone, run: pip install '.[server,semantic]'"
@@ -135,8 +145,14 @@ def migrate() -> None:
     """Bring the database's schema up to date. `serve` does this too."""
     settings = load_settings()
     with database_for_command(settings) as url:
-        schema.migrate(url, settings.semantic)
+        has_vector_tables = schema.migrate(url, settings.semantic)
     click.echo("The schema is up to date.", err=True)
+    if settings.semantic is None and not has_vector_tables:
+        click.echo(
+            "Searches will be by keyword alone. For search by meaning, install pgvector 0.7 or later, have a superuser "
+            "run CREATE EXTENSION vector in this database, and migrate again.",
+            err=True,
+        )
 
 
 COMMANDS = [serve, migrate]

@@ -54,10 +54,12 @@ def restore(file: Path) -> None:
     """Load a backup into an empty database: all of it, or nothing."""
     settings = load_settings()
     with database_for_command(settings) as url:
-        manifest = backups.restore(url, file, settings.semantic)
+        restored = backups.restore(url, file, settings.semantic)
+    manifest = restored.manifest
     warn(f"Restored {_contents(manifest)}, as they were at {manifest.created_at:%Y-%m-%d %H:%M} UTC.")
-    if manifest.rows_of("embeddings") and not settings.semantic:
-        warn("Its embeddings were left out, as KAPACITOR_SEMANTIC is off. They are made again once it is on.")
+    if restored.vectors_left_out:
+        reason = "KAPACITOR_SEMANTIC is off" if settings.semantic is False else "this database has no pgvector"
+        warn(f"Its embeddings were left out, as {reason}. They are made again once search by meaning is on.")
 
 
 @click.command()

@@ -16,6 +16,12 @@ from kapacitor_server.problems import SetupError
 _MIGRATION_LOCK = 0x6B6170
 _OLDEST_POSTGRES = 15
 
+# The files in `migrations/` that need pgvector, each with the tables that it creates. A database may lack them all.
+_SEMANTIC_FILES = {
+    "semantic.sql": ("embeddings", "embedding_progress"),
+}
+SEMANTIC_TABLES = tuple(table for tables in _SEMANTIC_FILES.values() for table in tables)
+
 
 def _config() -> Config:
     package = Path(__file__).parents[1]
@@ -97,7 +103,7 @@ def lock_schema(connection: sqlalchemy.Connection) -> None:
 
 
 @contextmanager
-def _as_owner(connection: sqlalchemy.Connection) -> Iterator[None]:
+def as_owner(connection: sqlalchemy.Connection) -> Iterator[None]:
     act_as_owner(connection)
     yield
     connection.exec_driver_sql("SET LOCAL ROLE NONE")
@@ -109,29 +115,49 @@ def upgrade(connection: sqlalchemy.Connection, revision: str = "head") -> None:
     connection.exec_driver_sql("CREATE EXTENSION IF NOT EXISTS btree_gin")
     config = _config()
     config.attributes["connection"] = connection
-    with _as_owner(connection):
+    with as_owner(connection):
         command.upgrade(config, revision)
 
 
-def add_semantic_tables(connection: sqlalchemy.Connection) -> None:
-    run = connection.exec_driver_sql
-    if run("SELECT to_regclass('embeddings')").scalar():
-        return
+def enable_pgvector(connection: sqlalchemy.Connection, semantic: bool | None) -> bool:
+    """Whether vectors can be stored. `semantic` is the setting: with True a failure raises, and with None it does not."""
+    if semantic is False:
+        return False
     try:
-        run("CREATE EXTENSION IF NOT EXISTS vector")
-        run("SELECT 'halfvec'::regtype")
+        with connection.begin_nested():
+            connection.exec_driver_sql("CREATE EXTENSION IF NOT EXISTS vector")
+            connection.exec_driver_sql("SELECT 'halfvec'::regtype")
     except sqlalchemy.exc.DBAPIError:
+        if semantic is None:
+            return False
         raise SetupError(
             "KAPACITOR_SEMANTIC=on needs pgvector 0.7 or later. Install it, and have a superuser run "
             "CREATE EXTENSION vector in this database."
         ) from None
-    with _as_owner(connection):
-        run((Path(_scripts().dir) / "semantic.sql").read_text(), execution_options={"no_parameters": True})
+    return True
 
 
-def migrate(url: str, semantic: bool = False) -> None:
+def add_semantic_tables(connection: sqlalchemy.Connection) -> None:
+    """Applies each file whose tables are missing. It needs pgvector, and this release's schema."""
+    run = connection.exec_driver_sql
+    for file, (first_table, *_) in _SEMANTIC_FILES.items():
+        if run("SELECT to_regclass(%s)", (first_table,)).scalar() is None:
+            with as_owner(connection):
+                run((Path(_scripts().dir) / file).read_text(), execution_options={"no_parameters": True})
+
+
+def migrate(url: str, semantic: bool | None = False) -> bool:
+    """Returns whether the database is ready for search by meaning. With None, it is made so if it can be."""
     with transaction(url) as connection:
         lock_schema(connection)
         upgrade(connection)
-        if semantic:
-            add_semantic_tables(connection)
+        if not enable_pgvector(connection, semantic):
+            return False
+        try:
+            with connection.begin_nested():
+                add_semantic_tables(connection)
+        except sqlalchemy.exc.DBAPIError:  # A busy table or a missing right stops only a server that insists.
+            if semantic:
+                raise
+            return False
+    return True

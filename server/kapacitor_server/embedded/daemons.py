@@ -85,7 +85,7 @@ def run_postgres(settings: Settings) -> Iterator[str]:
                 admin.execute("CREATE ROLE kapacitor LOGIN")
             if not admin.execute("SELECT FROM pg_database WHERE datname = 'kapacitor'").rowcount:
                 admin.execute("CREATE DATABASE kapacitor OWNER kapacitor")
-        if settings.semantic:
+        if settings.semantic is not False:
             # Only a superuser may create the extension. If pgvector is missing, the server reports that later.
             superuser_url = database_url(settings.data_dir, "postgres")
             with contextlib.suppress(psycopg.Error), psycopg.connect(superuser_url) as admin:

@@ -5,7 +5,8 @@ from datetime import datetime
 from msgspec import Struct
 
 from kapacitor_server.access.sessions import VISIBLE
-from kapacitor_server.context import Context
+from kapacitor_server.context import Context, MeaningStage
+from kapacitor_server.search.meaning.availability import is_meaning_expected, meaning_stage, why_no_meaning
 from kapacitor_server.search.meaning.embeddings import pending_events
 from kapacitor_server.sessions.selection import Selection
 
@@ -33,13 +34,25 @@ class Overview(Struct):
     last_activity: datetime | None
     set_aside: list[SetAside]
     semantic: bool
+    """Search by meaning works, or its model is on its way."""
     embeddings_pending: int
+    meaning: MeaningStage
+    why_no_meaning: str | None
 
 
 async def overview(ctx: Context) -> Overview:
-    settings = ctx.services.settings
+    services = ctx.services
     async with ctx.read() as tx:
         own, visible, last_activity = await tx.one(_SESSION_COUNTS)
         set_aside = await tx.all(SetAside, _OWN_SET_ASIDE)
-        pending = await pending_events(tx, ctx.services, Selection())
-    return Overview(own, visible, last_activity, set_aside, settings.semantic, pending)
+        pending = await pending_events(tx, services, Selection())
+    return Overview(
+        own,
+        visible,
+        last_activity,
+        set_aside,
+        semantic=is_meaning_expected(services),
+        embeddings_pending=pending,
+        meaning=meaning_stage(services),
+        why_no_meaning=why_no_meaning(services) or None,
+    )

@@ -23,7 +23,6 @@ FORMAT = 1
 
 _MANIFEST = "manifest.json"
 _CHUNK_BYTES = 1 << 20
-_SEMANTIC_TABLES = ("embeddings", "embedding_progress")
 _TABLES = """
     SELECT relname::text,
            ARRAY(SELECT attname::text FROM pg_attribute
@@ -77,6 +76,12 @@ class Manifest(msgspec.Struct):
         return sum(table.rows for table in self.tables if table.name == name)
 
 
+class Restored(msgspec.Struct):
+    manifest: Manifest
+    vectors_left_out: bool
+    """The backup has vectors, but search by meaning is off or the database lacks pgvector."""
+
+
 def _cursor(connection: sqlalchemy.Connection) -> psycopg.Cursor[Any]:
     driver = connection.connection.driver_connection
     assert isinstance(driver, psycopg.Connection)
@@ -128,7 +133,7 @@ def _copy_out(cursor: psycopg.Cursor[Any], statement: Composed, entry: IO[bytes]
     return cursor.rowcount
 
 
-def restore(url: str, path: Path, semantic: bool) -> Manifest:
+def restore(url: str, path: Path, semantic: bool | None) -> Restored:
     """Into a database with no tenant, in one transaction. An older backup is migrated after it is loaded."""
     try:
         with zipfile.ZipFile(path) as archive, schema.transaction(url) as connection:
@@ -136,19 +141,24 @@ def restore(url: str, path: Path, semantic: bool) -> Manifest:
             if fields["format"] > FORMAT or not schema.is_known(fields["schema"]):
                 raise SetupError(f"{path} was made by a newer release. Upgrade Kapacitor.")
             manifest = msgspec.convert(fields, Manifest)
-            _prepare_empty(connection, manifest.schema, semantic)
-            cursor = _cursor(connection)
-            for table in manifest.tables:
-                if semantic or table.name not in _SEMANTIC_TABLES:
-                    _load(cursor, archive, table)
-            cursor.executemany(_SET_SEQUENCE, manifest.sequences.items())
+            vector_tables = [table for table in manifest.tables if table.name in schema.SEMANTIC_TABLES]
+            other_tables = [table for table in manifest.tables if table.name not in schema.SEMANTIC_TABLES]
+            _prepare_empty(connection, manifest.schema)
+            has_pgvector = schema.enable_pgvector(connection, semantic)
+            _load_tables(connection, archive, other_tables)
+            with schema.as_owner(connection):
+                _cursor(connection).executemany(_SET_SEQUENCE, manifest.sequences.items())
             schema.upgrade(connection)
+            if has_pgvector:
+                schema.add_semantic_tables(connection)
+                _load_tables(connection, archive, vector_tables)
     except (OSError, zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, TypeError) as error:
         raise SetupError(f"{path} is not a whole Kapacitor backup ({error}). Nothing was restored.") from None
-    return manifest
+    has_vectors = any(table.rows for table in vector_tables)
+    return Restored(manifest, vectors_left_out=has_vectors and not has_pgvector)
 
 
-def _prepare_empty(connection: sqlalchemy.Connection, revision: str, semantic: bool) -> None:
+def _prepare_empty(connection: sqlalchemy.Connection, revision: str) -> None:
     schema.lock_schema(connection)
     stored = schema.stored_revision(connection)
     elsewhere = "Point KAPACITOR_DATABASE_URL at a new one, or KAPACITOR_DATA_DIR at a new folder"
@@ -160,9 +170,13 @@ def _prepare_empty(connection: sqlalchemy.Connection, revision: str, semantic: b
             f"{elsewhere}, and restore before you run 'serve' or 'migrate' on it."
         )
     schema.upgrade(connection, revision)
-    if semantic:
-        schema.add_semantic_tables(connection)
-    schema.act_as_owner(connection)
+
+
+def _load_tables(connection: sqlalchemy.Connection, archive: zipfile.ZipFile, tables: list[Table]) -> None:
+    with schema.as_owner(connection):
+        cursor = _cursor(connection)
+        for table in tables:
+            _load(cursor, archive, table)
 
 
 def _load(cursor: psycopg.Cursor[Any], archive: zipfile.ZipFile, table: Table) -> None:

@@ -8,6 +8,7 @@ from kapacitor_server.arguments import WholeNumber
 from kapacitor_server.gateway.callers import Ctx, HttpRequest
 from kapacitor_server.gateway.openapi import from_query
 from kapacitor_server.search.arguments import SearchArguments
+from kapacitor_server.search.meaning.availability import meaning_stage, why_no_meaning
 from kapacitor_server.search.searches import search_sessions
 from kapacitor_server.sessions.filters import SessionFilters
 from kapacitor_server.sessions.listing import PAGE_SIZE, facets, list_sessions
@@ -39,9 +40,11 @@ async def home(ctx: Ctx, request: HttpRequest) -> Response[str]:
         }
     if wants_fragment(request):
         return page(request, "_results", given=given, **values)
-    return page(
-        request, "home", given=given, facets=await facets(ctx), semantic=ctx.services.settings.semantic, **values
-    )
+    stage = meaning_stage(ctx.services)
+    values["semantic"] = stage == "ready"
+    # An operator who has turned it off needs no reminder on every visit.
+    values["why_no_meaning"] = "" if stage == "off" else why_no_meaning(ctx.services)
+    return page(request, "home", given=given, facets=await facets(ctx), **values)
 
 
 ROUTES = [home]
