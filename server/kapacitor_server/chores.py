@@ -7,6 +7,7 @@ from kapacitor_server.context import Context, Services
 from kapacitor_server.gateway.errors import as_problem
 from kapacitor_server.identity.github_checks import recheck_memberships
 from kapacitor_server.identity.tenants import as_operator, tenant_slugs
+from kapacitor_server.memory.vectors import embed_memories
 from kapacitor_server.operations.retention import drop_expired_credentials, erase_expired
 from kapacitor_server.search.keyword.indexing import merge_recent_entries
 from kapacitor_server.search.meaning.availability import ready_embedder
@@ -27,6 +28,7 @@ async def run_chores(services: Services) -> None:
         schedule[_for_each_tenant(recheck_memberships)] = min(settings.github_recheck_seconds, 60)
     if settings.semantic is not False:
         schedule[_if_model_is_ready(_for_each_tenant(embed_pending))] = 2
+        schedule[_if_model_is_ready(_for_each_tenant(embed_memories))] = 1
     await asyncio.gather(*(_repeat(services, chore, seconds) for chore, seconds in schedule.items()))
 
 

@@ -58,6 +58,7 @@ async def brief(ctx: Context, arguments: BriefArguments) -> Brief:
 
 
 async def _matching_memories(tx: Tx, prompt: str, place: Workplace) -> str:
+    """By words alone. Nobody asked for these, so a memory that is merely on a similar subject would only be noise."""
     found = await ranked(tx, RecallArguments.parse({"query": prompt[:2000]}), place)
     clear = [each.id for each in found if each.words_held >= _CLEAR_WORDS and each.overlap >= _CLEAR_OVERLAP]
     memories = await memories_with_ids(tx, clear[: _MATCHING.most_lines])

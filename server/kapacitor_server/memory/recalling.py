@@ -1,9 +1,8 @@
 """Reading memories: by id, by scope, or ranked for a query."""
 
 from collections import Counter
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
-import numpy as np
 from msgspec import Struct
 from pydantic import Field
 
@@ -13,11 +12,9 @@ from kapacitor_server.context import Context, Workplace
 from kapacitor_server.db.pool import Tx
 from kapacitor_server.memory.lookup import memories_with_ids, readable_memory, versions_of
 from kapacitor_server.memory.model import Memory, MemoryKind
-from kapacitor_server.search.bm25 import bm25, idf, saturation
-from kapacitor_server.search.query import parse_query
+from kapacitor_server.memory.relevance import Candidate, Ranked, by_relevance, suits_meaning
+from kapacitor_server.memory.vectors import QueryVector, closeness_of, query_vector
 from kapacitor_server.sessions.repos import NO_REPO_KEY, RepoChoice, choose_repo, find_repo
-from kapacitor_server.text.tokens import stem
-from kapacitor_server.text.variants import synonyms_of
 
 _IN_SCOPE = f"{MEMORY_VISIBLE} AND (:repos::bigint[] IS NULL OR m.repo_key = ANY(:repos) OR m.everywhere)"
 # What the caller has corrected is no longer current for them, until its author changes it again.
@@ -65,19 +62,6 @@ class ScopeArguments(Arguments):
     repo: Name = ""
 
 
-class _Candidate(Struct, frozen=True):
-    id: int
-    terms: list[str]
-
-
-class Ranked(NamedTuple):
-    id: int
-    words_held: int = 0
-    """How many of the query's words it holds."""
-    overlap: float = 0
-    """What share those are of the query's words, or of the memory's if it has fewer."""
-
-
 def memory_scope(repo: str, place: Workplace) -> RepoChoice:
     return choose_repo(repo, place) if repo or place.repo else RepoChoice("personal", NO_REPO_KEY)
 
@@ -86,10 +70,12 @@ async def _keys_in_scope(tx: Tx, repo: str, place: Workplace) -> list[int] | Non
     return (await find_repo(tx, repo, place)).keys if repo or place.repo else [NO_REPO_KEY]
 
 
-async def ranked(tx: Tx, arguments: RecallArguments, place: Workplace) -> list[Ranked]:
-    """Best first. With no query, newest first."""
+async def ranked(
+    tx: Tx, arguments: RecallArguments, place: Workplace, meaning: QueryVector | None = None
+) -> list[Ranked]:
+    """Best first. With no query, newest first. Without `meaning`, by words alone."""
     candidates = await tx.all(
-        _Candidate,
+        Candidate,
         _ARCHIVED_CANDIDATES if arguments.archived else _CURRENT_CANDIDATES,
         repos=await _keys_in_scope(tx, arguments.repo, place),
         needs_terms=bool(arguments.query),
@@ -98,7 +84,8 @@ async def ranked(tx: Tx, arguments: RecallArguments, place: Workplace) -> list[R
     )
     if not arguments.query:
         return [Ranked(candidate.id) for candidate in candidates]
-    return _by_relevance(candidates, arguments.query)
+    closeness = await closeness_of(tx, [candidate.id for candidate in candidates], meaning) if meaning else None
+    return by_relevance(candidates, arguments.query, closeness)
 
 
 async def best_memories(tx: Tx, arguments: RecallArguments, place: Workplace, most: int) -> list[Memory]:
@@ -106,34 +93,10 @@ async def best_memories(tx: Tx, arguments: RecallArguments, place: Workplace, mo
     return await memories_with_ids(tx, [found.id for found in best])
 
 
-def _by_relevance(candidates: list[_Candidate], query: str) -> list[Ranked]:
-    words = [{*term.forms, *map(stem, synonyms_of(term.forms[0]))} for term in parse_query(query).main_terms]
-    if not candidates or not words:
-        return []
-    counts = np.array([[_count(candidate.terms, forms) for forms in words] for candidate in candidates], float)
-    lengths = np.array([len(candidate.terms) for candidate in candidates], float)
-    weights = idf(len(candidates), np.count_nonzero(counts, axis=0).astype(float))
-    scores = bm25(counts, saturation(lengths), weights).round(9)  # rounding noise must not break a tie
-    words_held = np.count_nonzero(counts, axis=1).tolist()
-    best_first = []
-    for position in np.argsort(-scores, kind="stable").tolist():
-        candidate, held = candidates[position], words_held[position]
-        if held:
-            best_first.append(Ranked(candidate.id, held, held / min(len(words), len(set(candidate.terms)))))
-    return best_first
-
-
-def _count(terms: list[str], forms: set[str]) -> int:
-    count = 0
-    for form in forms:
-        if form.endswith("*"):
-            count += sum(term.startswith(form[:-1]) for term in terms)
-        else:
-            count += terms.count(form)
-    return count
-
-
 async def recall(ctx: Context, arguments: RecallArguments) -> Recalled:
+    meaning = None
+    if not arguments.id and suits_meaning(arguments.query):
+        meaning = await query_vector(ctx.services, arguments.query)
     async with ctx.read() as tx:
         if arguments.id:
             stored = await readable_memory(tx, arguments.id)
@@ -141,7 +104,7 @@ async def recall(ctx: Context, arguments: RecallArguments) -> Recalled:
             if is_author(tx, stored):
                 memory.history = await versions_of(tx, stored.id)
             return Recalled([memory], memory.repo or "personal", 1)
-        ids = [found.id for found in await ranked(tx, arguments, ctx.place)]
+        ids = [found.id for found in await ranked(tx, arguments, ctx.place, meaning)]
         page = await memories_with_ids(tx, ids[arguments.offset : arguments.offset + arguments.limit])
     return Recalled(page, memory_scope(arguments.repo, ctx.place).name, len(ids))
 
