@@ -1,14 +1,15 @@
 """The sessions that a search covers. Every statistic comes from them, so no other session can sway a result."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import LiteralString, NamedTuple
+from typing import LiteralString
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kapacitor_server.db.pool import Tx
-from kapacitor_server.search.matches import Location
+from kapacitor_server.search.forks import Fork, repeating_forks
 from kapacitor_server.search.texts import Tier
 from kapacitor_server.sessions.selection import Selection
 
@@ -23,16 +24,6 @@ def _counts_and_forks_sql(selection: Selection) -> LiteralString:
         FROM sessions s WHERE {selection.sql}"""
 
 
-class Fork(NamedTuple):
-    session_id: int
-    parent_id: int
-    main_stream_id: int
-    copied_events: int
-
-    def copied(self, location: Location) -> bool:
-        return location.stream_id == self.main_stream_id and location.event_index < self.copied_events
-
-
 @dataclass(frozen=True)
 class Corpus:
     """Arrays ordered by id. The engines refer to a session by its position in them."""
@@ -40,11 +31,23 @@ class Corpus:
     ids: NDArray[np.int64]
     term_counts: NDArray[np.float64]
     event_counts: NDArray[np.float64]
-    repeating_forks: Mapping[int, Fork]
-    """By id, the forks whose copied history is skipped, because another searched session holds it too."""
+    forks: Sequence[Fork]
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    @functools.cached_property
+    def repeating_forks(self) -> Mapping[int, Fork]:
+        """For a query that rules no session out. `KeywordEngine.repeating_forks` holds for any query."""
+        return self.repeating_among(np.ones(len(self), bool))
+
+    def repeating_among(self, findable: NDArray[np.bool_]) -> Mapping[int, Fork]:
+        """By id, the forks whose copied history is skipped, because another of these sessions holds it too."""
+        return repeating_forks(self.forks, set(self.ids[findable].tolist())) if self.forks else {}
+
+    def in_families(self) -> NDArray[np.bool_]:
+        """By position: the forks and their parents."""
+        return np.isin(self.ids, [(fork.session_id, fork.parent_id) for fork in self.forks])
 
     def locate(self, session_ids: NDArray[np.int64]) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
         """Each id's position, and whether it is there at all."""
@@ -62,16 +65,5 @@ async def read_corpus(tx: Tx, selection: Selection, tiers: Sequence[Tier]) -> Co
         ids=ids[by_id],
         term_counts=terms_in_tiers[by_id],
         event_counts=sessions["events"][by_id].astype(float),
-        repeating_forks=_repeating(ids, [Fork(*fork) for fork in forks]) if forks else {},
+        forks=[Fork(*fork) for fork in forks or ()],
     )
-
-
-def _repeating(ids: NDArray[np.int64], forks: list[Fork]) -> dict[int, Fork]:
-    """Copied history counts once: in the parent if that is searched, else in the fork that copied most."""
-    represented = set(ids.tolist())
-    repeating = {}
-    for fork in sorted(forks, key=lambda fork: (-fork.copied_events, fork.session_id)):
-        if fork.parent_id in represented:
-            repeating[fork.session_id] = fork
-        represented.add(fork.parent_id)
-    return repeating

@@ -1,5 +1,6 @@
 """Phrases and exact words. The index narrows them down to a few events, and the text of those decides."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,6 +32,11 @@ class Condition:
     @classmethod
     async def prepare(cls, index: IndexReader, phrases: list[Phrase]) -> "Condition":
         return cls(index, phrases, Postings.union([await _candidates(index, phrase) for phrase in phrases]))
+
+    @classmethod
+    def any_of(cls, conditions: Sequence["Condition"]) -> "Condition":
+        phrases = [phrase for condition in conditions for phrase in condition.phrases]
+        return cls(conditions[0].index, phrases, Postings.union([condition.candidates for condition in conditions]))
 
     async def possible_in(self, windows: list[int]) -> NDArray[np.bool_]:
         """By window and slot: the events that have all the terms of a phrase, in whatever order."""

@@ -1,7 +1,7 @@
 """The keyword engine, as the rest of search sees it."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from kapacitor_server.db.pool import Tx
 from kapacitor_server.search.bm25 import Floats, idf
 from kapacitor_server.search.findings import WordFindings
+from kapacitor_server.search.forks import Fork
 from kapacitor_server.search.keyword.ranking import NO_CANDIDATE, Ranking, Sessions
 from kapacitor_server.search.keyword.reader import IndexReader
 from kapacitor_server.search.keyword.requirements import Requirements, requirements_of
@@ -72,6 +73,11 @@ class KeywordEngine:
         """The sessions that no exclusion or requirement rules out, as far as the index can tell."""
         session_ids: list[int] = self._plan.corpus.ids[self._requirements.eligible].tolist()
         return session_ids
+
+    @property
+    def repeating_forks(self) -> Mapping[int, Fork]:
+        """By id, the forks whose copied history every engine must skip, as an eligible session holds it too."""
+        return self._requirements.repeating_forks
 
     @property
     def term_weights(self) -> dict[str, float]:

@@ -19,11 +19,13 @@ from kapacitor_server.search.keyword.reader import IndexReader
 from kapacitor_server.search.keyword.requirements import Requirements
 from kapacitor_server.search.keyword.scoring import ScoredWindows, SessionScores
 from kapacitor_server.search.matches import Location, Match
+from kapacitor_server.search.texts import Header
 
 # Larger blocks were measured, and ranked no better.
 BLOCK_SESSIONS = 16
 BLOCK_WINDOWS = 48
 NO_CANDIDATE = -1.0
+_BRANCH_SLOT = Header._fields.index("branch")
 
 Rows = NDArray[np.intp]
 """Positions in the list of candidate windows."""
@@ -189,14 +191,17 @@ class Ranking:
         """Leaves out other speakers, and what a fork copied from another searched session."""
         speaker = self._requirements.speaker
         allowed: NDArray[np.bool_] = kinds == speaker if speaker else kinds != SlotKind.EMPTY
-        if not self._corpus.repeating_forks:
+        forks = self._requirements.repeating_forks
+        if not forks:
             return allowed
         for row, session_id in enumerate(self._corpus.ids[block.sessions].tolist()):
-            if fork := self._corpus.repeating_forks.get(session_id):
+            if fork := forks.get(session_id):
                 first = location_of(int(block.windows[row]), slot=0)
                 if fork.copied(first):
                     allowed[row, : fork.copied_events - first.event_index] = False
-                allowed[row] &= kinds[row] != SlotKind.DERIVED  # its title and summary may quote the copy
+                may_quote_the_copy = kinds[row] == SlotKind.DERIVED
+                may_quote_the_copy[_BRANCH_SLOT] = False
+                allowed[row] &= ~may_quote_the_copy
         return allowed
 
 

@@ -1,11 +1,12 @@
 """What a match must satisfy besides holding a term: phrases, exact words, all terms, exclusions and a speaker."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
+from kapacitor_server.search.forks import Fork
 from kapacitor_server.search.keyword.conditions import Condition
 from kapacitor_server.search.keyword.passages import SlotKind
 from kapacitor_server.search.keyword.reader import IndexReader
@@ -25,6 +26,8 @@ class Requirements:
     """Some event of the session must meet each of these."""
     terms_of_the_hit: Sequence[Sequence[int]]
     """Groups of scored terms. The event that is shown must hold one of each group."""
+    repeating_forks: Mapping[int, Fork]
+    """By id, the forks whose copied history is skipped, because a session that can be found holds it too."""
 
 
 async def requirements_of(plan: Plan, index: IndexReader, terms: ChosenTerms) -> Requirements:
@@ -39,13 +42,32 @@ async def requirements_of(plan: Plan, index: IndexReader, terms: ChosenTerms) ->
             eligible &= np.isin(every_session, holding)
     for excluded in plan.query.excluded:
         eligible[await _sessions_holding(index, excluded, among=np.flatnonzero(eligible))] = False
+    of_the_session = conditions if len(conditions) > 1 else []
+    await _rule_out_relatives(eligible, plan.corpus.in_families(), of_the_session)
     return Requirements(
         eligible=eligible,
         speaker=SlotKind[plan.speaker.upper()] if plan.speaker else None,
-        of_the_hit=conditions[0] if conditions else None,
-        of_the_session=conditions[1:],
+        of_the_hit=_any_leading_condition(plan, conditions),
+        of_the_session=of_the_session,
         terms_of_the_hit=terms.alternatives if plan.all_terms and plan.goal is not Goal.SESSIONS else (),
+        repeating_forks=plan.corpus.repeating_among(eligible),
     )
+
+
+async def _rule_out_relatives(
+    eligible: NDArray[np.bool_], in_families: NDArray[np.bool_], conditions: Sequence[Condition]
+) -> None:
+    """Other sessions are checked as they are ranked. These cannot wait: one that fails must not stand in for a fork."""
+    for condition in conditions:
+        relatives = np.flatnonzero(eligible & in_families)
+        eligible[relatives] = False
+        eligible[await condition.sessions_meeting(relatives)] = True
+
+
+def _any_leading_condition(plan: Plan, conditions: Sequence[Condition]) -> Condition | None:
+    """Any quoted phrase will do for the hit, so their order is of no account. With none, any exact word will."""
+    leading = conditions[: len(plan.query.phrases)] or conditions
+    return Condition.any_of(leading) if leading else None
 
 
 def _required_phrases(plan: Plan) -> list[list[Phrase]]:

@@ -1,0 +1,55 @@
+"""Decides where the history that forks copied is searched, so that it is found once and never lost. Pure."""
+
+import math
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from kapacitor_server.search.matches import Location
+
+
+class Fork(NamedTuple):
+    session_id: int
+    parent_id: int
+    main_stream_id: int
+    copied_events: int
+
+    def copied(self, location: Location) -> bool:
+        return location.stream_id == self.main_stream_id and location.event_index < self.copied_events
+
+
+def repeating_forks(forks: Sequence[Fork], findable: Collection[int]) -> dict[int, Fork]:
+    """By id, the forks whose first events another findable session holds too. `copied_events` counts those events.
+
+    A shared history belongs to the oldest ancestor that is findable, or else to the fork that copied most of it.
+    """
+    by_id = {fork.session_id: fork for fork in forks}
+    findable_forks = [fork for fork in forks if fork.session_id in findable]
+    lineages = {fork: _lineage(fork, by_id) for fork in findable_forks}
+    findable_forks.sort(key=lambda fork: (len(lineages[fork]), -fork.copied_events, fork.session_id))
+
+    # For each session, how many of its first events are found in it or in a fork that has had its turn.
+    originals = [fork.parent_id for fork in forks if fork.parent_id not in by_id]
+    covered = {session_id: math.inf for session_id in originals if session_id in findable}
+    repeating = {}
+    for fork in findable_forks:
+        repeated = 0
+        for ancestor_id, shared in lineages[fork].items():
+            already_covered = covered.get(ancestor_id, 0)
+            repeated = max(repeated, int(min(shared, already_covered)))
+            covered[ancestor_id] = max(already_covered, shared)
+        covered[fork.session_id] = math.inf
+        if repeated:
+            repeating[fork.session_id] = fork._replace(copied_events=repeated)
+    return repeating
+
+
+def _lineage(fork: Fork, by_id: dict[int, Fork]) -> dict[int, int]:
+    """By the id of each known ancestor, how many first events the fork shares with it."""
+    lineage: dict[int, int] = {}
+    shared = fork.copied_events
+    link: Fork | None = fork
+    while link and link.parent_id not in lineage:  # transcripts may name each other in a circle
+        shared = min(shared, link.copied_events)
+        lineage[link.parent_id] = shared
+        link = by_id.get(link.parent_id)
+    return lineage
