@@ -17,7 +17,7 @@ from kapacitor_server.search.keyword.passages import SlotKind, location_of
 from kapacitor_server.search.keyword.postings import Postings, ScoredTerm
 from kapacitor_server.search.keyword.reader import IndexReader
 from kapacitor_server.search.keyword.requirements import Requirements
-from kapacitor_server.search.keyword.scoring import ScoredWindows, SessionScores
+from kapacitor_server.search.keyword.scoring import ScoredWindows, SessionHit, SessionScores, UnspokenHit
 from kapacitor_server.search.matches import Location, Match
 from kapacitor_server.search.texts import Header
 
@@ -112,17 +112,32 @@ class Ranking:
         lacks_a_hit = np.zeros(len(self._corpus), bool)
         lacks_a_hit[block] = True
         unread = self._best_first(np.flatnonzero(lacks_a_hit[session_of_row]))
-        matches = []
+        hits: dict[int, SessionHit] = {}
+        unspoken: dict[int, UnspokenHit] = {}
         while len(unread):
             is_read_now = np.arange(len(unread)) < BLOCK_WINDOWS
             _, best_of_each_session = np.unique(session_of_row[unread], return_index=True)
             is_read_now[best_of_each_session] = True
             scored = await self._score_events(unread[is_read_now], one_per_session=True)
-            for session, hit in scoring.hit_of_each_session(scored).items():
-                matches.append(Match(int(self._corpus.ids[session]), hit.score, location_of(hit.window, hit.slot)))
-                lacks_a_hit[session] = False
+            found = scoring.hit_of_each_session(scored)
+            hits |= found
+            unspoken |= scoring.unspoken_hits(found, scored)
+            lacks_a_hit[list(found)] = False
             unread = unread[~is_read_now & lacks_a_hit[session_of_row[unread]]]
-        return matches
+        hits |= await self._moved_to_speech(unspoken)
+        return [
+            Match(int(self._corpus.ids[session]), hit.score, location_of(hit.window, hit.slot))
+            for session, hit in hits.items()
+        ]
+
+    async def _moved_to_speech(self, unspoken: dict[int, UnspokenHit]) -> dict[int, SessionHit]:
+        """A tool call shows that something was looked at. The words around it say why."""
+        if not unspoken or self._requirements.speaker:
+            return {}
+        around = [hit.window + step for hit, _ in unspoken.values() for step in (-1, 0, 1)]
+        rows = np.flatnonzero(np.isin(self._candidates.windows, around))
+        speech = await self._score_events(rows, one_per_session=False, only_speech=True)
+        return {session: scoring.speech_near(hit, speech) for session, hit in unspoken.items()}
 
     async def best_events(self, wanted: int, windows_per_block: int = BLOCK_WINDOWS) -> list[Match]:
         """Every matching event. Headers are left out, as they are no turn."""
@@ -151,7 +166,7 @@ class Ranking:
             sessions = await condition.sessions_meeting(sessions)
         return sessions
 
-    async def _score_events(self, rows: Rows, *, one_per_session: bool) -> ScoredWindows:
+    async def _score_events(self, rows: Rows, *, one_per_session: bool, only_speech: bool = False) -> ScoredWindows:
         block = self._candidates.where(rows)
         windows = block.windows.tolist()
         slots = await self._index.slots(windows, [term.forms for term in self._terms])
@@ -173,6 +188,8 @@ class Ranking:
         can_be_hit = await condition.possible_in(windows) & allowed if condition else own_weights > 0
         for alternatives in self._requirements.terms_of_the_hit:
             can_be_hit &= holds[:, alternatives].any(axis=1)
+        if only_speech:
+            can_be_hit &= scoring.is_speech(slots.kinds)
         if condition:
             sessions = block.sessions.tolist() if one_per_session else None
             can_be_hit = await condition.confirm(windows, scores * can_be_hit, sessions)

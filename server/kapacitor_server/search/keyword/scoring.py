@@ -29,6 +29,10 @@ PAIR_WEIGHT = 0.3
 """A bonus for two terms that are neighbours in the query and close together in the session."""
 LEAST_SCORE = 1e-3
 """Keeps an event above zero when it matches a phrase of stop words, which has no scored term."""
+SPEECH_REACH = 32
+"""How many events away from a matching tool call a prompt or reply may be, and still be shown in its place."""
+SPEECH_SHARE = 1 / 3
+"""How much of the weight of that call's terms the prompt or reply must hold. One common word is not enough."""
 
 _TOLERANCE = 1e-3
 _LAST_RESORT = 1e-9
@@ -190,3 +194,44 @@ def _max_by_session(by_window: Floats, sessions: NDArray[np.intp]) -> Floats:
     largest = np.zeros(sessions.max() + 1)
     np.maximum.at(largest, sessions, by_window)
     return largest[sessions]
+
+
+# Step 4: speech in place of a tool call
+
+
+class UnspokenHit(NamedTuple):
+    """A hit at an event that is neither a prompt nor a reply."""
+
+    hit: SessionHit
+    own_weight: float
+
+
+def is_speech(kinds: NDArray[np.uint8]) -> NDArray[np.bool_]:
+    spoken: NDArray[np.bool_] = (kinds == SlotKind.USER) | (kinds == SlotKind.ASSISTANT)
+    return spoken
+
+
+def unspoken_hits(hits: dict[int, SessionHit], scored: ScoredWindows) -> dict[int, UnspokenHit]:
+    row_of_window = {window: row for row, window in enumerate(scored.windows.tolist())}
+    spoken = is_speech(scored.kinds)
+    unspoken = {}
+    for session, hit in hits.items():
+        cell = row_of_window[hit.window], hit.slot
+        if hit.window >= 0 and not spoken[cell]:
+            unspoken[session] = UnspokenHit(hit, float(scored.own_weights[cell]))
+    return unspoken
+
+
+def speech_near(unspoken: UnspokenHit, speech: ScoredWindows) -> SessionHit:
+    """The speech near the hit that holds most of the query, or else the hit itself. Either has the hit's score."""
+    hit = unspoken.hit
+    # A stream's windows have consecutive numbers, and other streams' are far away.
+    windows_away = speech.windows[:, None] - hit.window
+    events_away = windows_away * PASSAGE_EVENTS + np.arange(PASSAGE_EVENTS) - hit.slot
+    is_near = np.abs(events_away) <= SPEECH_REACH
+    holds_enough = speech.own_weights >= SPEECH_SHARE * unspoken.own_weight
+    merit = (speech.own_weights + _TOLERANCE * speech.scores) * (is_near & holds_enough)
+    if not merit.any():
+        return hit
+    row, slot = divmod(int(merit.argmax()), PASSAGE_EVENTS)
+    return SessionHit(int(speech.windows[row]), slot, hit.score)
