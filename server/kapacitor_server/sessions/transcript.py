@@ -1,10 +1,10 @@
 """`get_session_transcript`: a page of a stream, or a window on one of its events."""
 
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, Any, get_args
 
 from msgspec import UNSET, Struct, UnsetType
-from pydantic import Field
+from pydantic import BeforeValidator, Field, model_validator
 
 from kapacitor.contract.uploads import id_key
 from kapacitor_server.access.sessions import require_owner
@@ -15,6 +15,7 @@ from kapacitor_server.problems import Invalid, NotFound
 from kapacitor_server.sessions.chains import ChainedSession, chained_sessions
 from kapacitor_server.sessions.lookup import readable_session
 from kapacitor_server.sessions.model import Session
+from kapacitor_server.sessions.speakers import Speaker, as_list
 from kapacitor_server.sessions.streams import Stream, live_streams, streams_of_generation
 from kapacitor_server.sessions.subagents import Subagent, subagents_of
 from kapacitor_server.sessions.summary import SessionArguments
@@ -29,7 +30,7 @@ _EXCERPTS = f"""
            substr(text, :skipped_chars + 1, {LONG_TEXT_CHARS}) AS text,
            :skipped_chars::int AS skipped_chars, length(text) AS whole_chars
     FROM events WHERE tenant_id = :tenant AND stream_id = :stream"""
-_IS_SHOWN = "(kind <> 'thinking' OR :thinking)"
+_IS_SHOWN = "kind = ANY(:speakers)"
 _FROM_INDEX = f"{_EXCERPTS} AND {_IS_SHOWN} AND index >= :index ORDER BY index LIMIT :limit"
 _BEFORE_INDEX = f"{_EXCERPTS} AND {_IS_SHOWN} AND index < :index ORDER BY index DESC LIMIT :limit"
 _AT_INDEX = f"{_EXCERPTS} AND index = :index"
@@ -45,14 +46,29 @@ class _Excerpt(Event):
 class TranscriptArguments(SessionArguments):
     agent_id: Name = Field("", description="Read this subagent's stream. Pass a hit's agent_id.")
     around_event: WholeNumber | None = Field(None, description="Centre on this event. Pass a hit's hit_event_index.")
+    speakers: Annotated[list[Speaker], BeforeValidator(as_list)] = []
     before: Annotated[int, between(0, 200)] = 5
     after: Annotated[int, between(0, 200)] = 15
     limit: Annotated[int, between(1, 200)] = Field(50, description="Page size without around_event.")
     offset: WholeNumber = Field(0, description="The event index to page from.")
+    latest: bool = Field(False, description="The last page: how it ended.")
     offset_chars: WholeNumber = Field(0, description="Read on from here in a long around_event.")
     chain: bool = Field(False, description="Also list the sessions before and after this one.")
     include_thinking: bool = False
     generation: WholeNumber | None = Field(None, description="Owner only: the transcript before a rewrite.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _latest_may_be_a_count(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """`latest: 5` can only mean the last five."""
+        latest = str(given.get("latest"))
+        is_count = latest.isdecimal() and latest != "0"
+        return {"limit": latest, **given, "latest": True} if is_count else given
+
+    @property
+    def shown_speakers(self) -> list[Speaker]:
+        named = self.speakers or [speaker for speaker in get_args(Speaker) if speaker != "thinking"]
+        return [*named, "thinking"] if self.include_thinking else named
 
 
 class ShownEvent(Struct, omit_defaults=True):
@@ -125,11 +141,17 @@ async def _read_events(
 ) -> tuple[list[_Excerpt], int | None]:
     """The events to show, and the index of the one that follows them."""
     stream_id = stream.id if stream else None
-    shown = {"stream": stream_id, "thinking": arguments.include_thinking, "skipped_chars": 0}
+    shown = {"stream": stream_id, "speakers": arguments.shown_speakers, "skipped_chars": 0}
     centre = arguments.around_event
+    if centre is None and arguments.offset_chars:
+        raise Invalid("offset_chars reads on in one event. Pass that event's index as around_event.")
+    if arguments.latest:
+        if centre is not None or arguments.offset:
+            raise Invalid("latest reads the end of the transcript. Leave out around_event and offset, or latest.")
+        end = stream.event_count if stream else 0
+        last_first = await tx.all(_Excerpt, _BEFORE_INDEX, **shown, index=end, limit=arguments.limit)
+        return last_first[::-1], None
     if centre is None:
-        if arguments.offset_chars:
-            raise Invalid("offset_chars reads on in one event. Pass that event's index as around_event.")
         leading = []
         start, limit = arguments.offset, arguments.limit
     else:
