@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+MAX_ALTERNATIVES = 5
+
 
 class Spelling(NamedTuple):
     """How each way of widening a search is written."""
@@ -11,6 +13,7 @@ class Spelling(NamedTuple):
     """By the names in a coverage's `more_in`."""
     offset: str
     include_current: str
+    alternatives: str = "alternatives"
 
 
 AS_ARGUMENTS = Spelling(
@@ -22,6 +25,7 @@ AS_FLAGS = Spelling(
     {"other_repos": "--all", "thinking": "--thinking", "tool_output": "--results"},
     offset="--offset",
     include_current="--include-current",
+    alternatives="--or",
 )
 
 
@@ -35,6 +39,10 @@ def advice_on_more(more_in: Mapping[str, int], next_offset: int | None, spelling
     if next_offset is not None:
         sentences.append(f"Results were cut at {next_offset}. Pass {spelling.offset} {next_offset} for more.")
     return sentences
+
+
+def advice_on_rewording(spelling: Spelling) -> str:
+    return f"Add other wordings with {spelling.alternatives}: technical terms, likely identifiers, error text."
 
 
 def advice_on_current_session(spelling: Spelling) -> str:

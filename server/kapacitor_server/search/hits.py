@@ -13,8 +13,11 @@ from kapacitor_server.search.plan import Plan
 from kapacitor_server.search.texts import read_texts
 from kapacitor_server.sessions.model import WITH_OWNER
 from kapacitor_server.sessions.selection import Selection, latest_started
-from kapacitor_server.sessions.texts import texts_by_session
+from kapacitor_server.sessions.texts import SessionTexts, texts_by_session
+from kapacitor_server.text.clean import one_line
 from kapacitor_server.text.snippets import snippet
+
+_GIST_CHARS = 140  # an agent pays for it at every hit
 
 # LIMIT keeps each lookup on the primary key, whatever the planner believes about a table that has just been filled.
 # A match in a header has no stream and no event, so those columns are null for it.
@@ -45,6 +48,12 @@ class Hit(Struct, omit_defaults=True):
     agent_id: str | None
     speaker: str | None = None
     timestamp: datetime | None = None
+    gist: str | None = None
+    """One line on what came of the session."""
+
+
+def _gist(texts: SessionTexts) -> str:
+    return one_line(texts.gist, _GIST_CHARS)
 
 
 def _as_arrays(matches: Sequence[Match]) -> dict[str, list[int]]:
@@ -60,9 +69,14 @@ async def hits_for(tx: Tx, plan: Plan, matches: Sequence[Match], term_weights: M
         return []
     hits = await tx.all(Hit, _HITS_WITHOUT_SNIPPETS, **_as_arrays(matches))
     texts = await read_texts(tx, [match.location for match in matches], plan.tiers)
+    of_sessions = await texts_by_session(tx, [match.session_id for match in matches])
     phrases = [phrase.text for phrase in plan.query.phrases]
     return [
-        replace(hit, snippet=snippet(texts[match.location], term_weights, phrases))
+        replace(
+            hit,
+            snippet=snippet(texts[match.location], term_weights, phrases),
+            gist=_gist(of_sessions[match.session_id]),
+        )
         for hit, match in zip(hits, matches, strict=True)
     ]
 
@@ -87,6 +101,7 @@ async def newest_hits(tx: Tx, session_ids: list[int], limit: int, offset: int) -
             snippet=snippet(texts[session.id].summary, {}),
             hit_event_index=None,
             agent_id=None,
+            gist=_gist(texts[session.id]),
         )
         for session in sessions
     ]

@@ -2,25 +2,23 @@
 
 from msgspec import Struct
 
-from kapacitor_server.arguments import Name
 from kapacitor_server.context import Context
 from kapacitor_server.db.pool import Tx
 from kapacitor_server.problems import Invalid
 from kapacitor_server.search.arguments import SearchArguments
 from kapacitor_server.search.coverage import Coverage, Outcome, describe_search
+from kapacitor_server.search.further_hits import with_further_matches
 from kapacitor_server.search.hits import Hit, hits_for, newest_hits
 from kapacitor_server.search.keyword.engine import KeywordEngine
 from kapacitor_server.search.matching import find_matches
 from kapacitor_server.search.meaning.engine import EmbeddedQuery, embed_query
 from kapacitor_server.search.plan import Goal, Plan, make_plan
-from kapacitor_server.sessions.lookup import readable_session
-from kapacitor_server.sessions.repos import ALL_REPOS
 
 _THIN_RESULT = 3
 
 
 class TurnArguments(SearchArguments):
-    session_id: Name = ""
+    """A search for turns has no `hits_per_session`, as it gives them all."""
 
 
 class SearchResult(Struct):
@@ -30,8 +28,8 @@ class SearchResult(Struct):
 
 
 async def search_sessions(ctx: Context, arguments: SearchArguments, *, with_advice: bool = True) -> SearchResult:
-    if not arguments.query and not arguments.names_author:
-        raise Invalid("Give a query, or an author to list their sessions.")
+    if not arguments.query and not arguments.asks_for_a_list:
+        raise Invalid("Give a query. To list the newest sessions, give a limit or a filter, such as since or author.")
     embedded = await embed_query(ctx.services, arguments)  # before a connection is taken from the pool
     async with ctx.read() as tx:
         plan = await make_plan(tx, Goal.SESSIONS, arguments, ctx.place)
@@ -39,21 +37,31 @@ async def search_sessions(ctx: Context, arguments: SearchArguments, *, with_advi
             hits, outcome = await _ranked_page(ctx, tx, plan, arguments, embedded)
         else:
             hits, outcome = await _newest_page(tx, plan, arguments)
-    return SearchResult(hits, describe_search(plan, outcome, with_advice=with_advice), outcome.next_offset)
+    return _result(plan, arguments, hits, outcome, with_advice)
 
 
 async def search_turns(ctx: Context, arguments: TurnArguments, *, with_advice: bool = True) -> SearchResult:
     """Every matching event, where `search_sessions` gives the best of each session."""
     arguments.require_query()
+    if arguments.hits_per_session > 1:
+        raise Invalid("hits_per_session is for a search of sessions. A search of turns gives every matching turn.")
     embedded = await embed_query(ctx.services, arguments)
     async with ctx.read() as tx:
-        only = None
-        if arguments.session_id:
-            only = await readable_session(tx, arguments.session_id)
-            arguments = arguments.model_copy(update={"repo": ALL_REPOS})
-        plan = await make_plan(tx, Goal.TURNS, arguments, ctx.place, only)
+        plan = await make_plan(tx, Goal.TURNS, arguments, ctx.place)
         hits, outcome = await _ranked_page(ctx, tx, plan, arguments, embedded)
-    return SearchResult(hits, describe_search(plan, outcome, with_advice=with_advice), outcome.next_offset)
+    return _result(plan, arguments, hits, outcome, with_advice)
+
+
+def _result(
+    plan: Plan, arguments: SearchArguments, hits: list[Hit], outcome: Outcome, with_advice: bool
+) -> SearchResult:
+    coverage = describe_search(plan, outcome, with_advice=with_advice)
+    # Release 0.1.0 ignores parameters that it does not know, so a client needs to see that these were applied.
+    if arguments.alternatives:
+        coverage.filters["alternatives"] = str(len(arguments.alternatives))
+    if arguments.hits_per_session > 1:
+        coverage.filters["hits_per_session"] = str(arguments.hits_per_session)
+    return SearchResult(hits, coverage, outcome.next_offset)
 
 
 async def _ranked_page(
@@ -73,8 +81,10 @@ async def _ranked_page(
         had_no_words=not plan.query.terms and not plan.query.phrases,
         cut_at=page_end if len(matches) > page_end else None,
     )
-    hits = await hits_for(tx, plan, matches[arguments.offset : page_end], matching.term_weights)
-    return hits, outcome
+    page = matches[arguments.offset : page_end]
+    if arguments.hits_per_session > 1:
+        page = await with_further_matches(ctx, tx, plan, arguments, embedded, page)
+    return await hits_for(tx, plan, page, matching.term_weights), outcome
 
 
 async def _newest_page(tx: Tx, plan: Plan, arguments: SearchArguments) -> tuple[list[Hit], Outcome]:

@@ -11,6 +11,7 @@ from pydantic import Field
 
 from kapacitor_server.arguments import Arguments, between
 from kapacitor_server.context import Context
+from kapacitor_server.problems import Invalid
 from kapacitor_server.search.arguments import SearchArguments
 from kapacitor_server.search.coverage import Coverage, Outcome, describe_search
 from kapacitor_server.search.hits import Hit, event_times, hits_for
@@ -52,6 +53,10 @@ async def search_timeline(
     ctx: Context, arguments: SearchArguments, *, with_advice: bool = True, utc_offsets: Sequence[int] = (0,) * 12
 ) -> Timeline:
     arguments.require_query()
+    if arguments.alternatives or arguments.hits_per_session > 1:
+        raise Invalid(
+            "A timeline counts every turn that holds all the words. Leave out alternatives and hits_per_session."
+        )
     async with ctx.read() as tx:
         plan = await make_plan(tx, Goal.TIMELINE, arguments, ctx.place)
         keyword = await KeywordEngine.prepare(tx, plan)

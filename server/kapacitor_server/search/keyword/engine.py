@@ -32,7 +32,7 @@ class KeywordEngine:
     @classmethod
     async def prepare(cls, tx: Tx, plan: Plan) -> "KeywordEngine":
         """Looks the plan's words up in the index."""
-        index = IndexReader(tx, plan.corpus, plan.tiers, plan.narrowing.repo.keys)
+        index = IndexReader(tx, plan.corpus, plan.tiers, plan.narrowing.repo.keys, plan.stream_ids)
         surroundings = Surroundings(plan, index)
         terms = await choose_terms(plan, index, surroundings)
         return cls(plan, index, surroundings, terms, await requirements_of(plan, index, terms))

@@ -114,6 +114,7 @@ class Ranking:
         unread = self._best_first(np.flatnonzero(lacks_a_hit[session_of_row]))
         hits: dict[int, SessionHit] = {}
         unspoken: dict[int, UnspokenHit] = {}
+        in_derived_text: dict[int, SessionHit] = {}
         while len(unread):
             is_read_now = np.arange(len(unread)) < BLOCK_WINDOWS
             _, best_of_each_session = np.unique(session_of_row[unread], return_index=True)
@@ -122,9 +123,11 @@ class Ranking:
             found = scoring.hit_of_each_session(scored)
             hits |= found
             unspoken |= scoring.unspoken_hits(found, scored)
+            in_derived_text |= scoring.hits_in_derived_text(found, scored)
             lacks_a_hit[list(found)] = False
             unread = unread[~is_read_now & lacks_a_hit[session_of_row[unread]]]
         hits |= await self._moved_to_speech(unspoken)
+        hits |= await self._moved_to_events(in_derived_text)
         return [
             Match(int(self._corpus.ids[session]), hit.score, location_of(hit.window, hit.slot))
             for session, hit in hits.items()
@@ -138,6 +141,21 @@ class Ranking:
         rows = np.flatnonzero(np.isin(self._candidates.windows, around))
         speech = await self._score_events(rows, one_per_session=False, only_speech=True)
         return {session: scoring.speech_near(hit, speech) for session, hit in unspoken.items()}
+
+    async def _moved_to_events(self, in_derived_text: dict[int, SessionHit]) -> dict[int, SessionHit]:
+        """A derived summary quotes events, which can be opened. Longer sessions may have kept those from being read."""
+        if not in_derived_text:
+            return {}
+        session_of_row = self._candidates.sessions
+        is_of_events = np.isin(session_of_row, list(in_derived_text)) & (self._candidates.windows >= 0)
+        rows = self._best_first(np.flatnonzero(is_of_events))
+        if not len(rows):
+            return {}
+        _, best_of_each_session = np.unique(session_of_row[rows], return_index=True)
+        scored = await self._score_events(rows[best_of_each_session], one_per_session=True)
+        found = scoring.hit_of_each_session(scored)
+        found |= await self._moved_to_speech(scoring.unspoken_hits(found, scored))
+        return {session: hit._replace(score=in_derived_text[session].score) for session, hit in found.items()}
 
     async def best_events(self, wanted: int, windows_per_block: int = BLOCK_WINDOWS) -> list[Match]:
         """Every matching event. Headers are left out, as they are no turn."""

@@ -11,7 +11,14 @@ from numpy.typing import NDArray
 
 from kapacitor_server.db.pool import Tx
 from kapacitor_server.search.corpus import Corpus
-from kapacitor_server.search.keyword.passages import OVERFLOW_TERM, PASSAGE_EVENTS, TIER_BITS, lexeme_prefix, passage_id
+from kapacitor_server.search.keyword.passages import (
+    OVERFLOW_TERM,
+    PASSAGE_EVENTS,
+    SEQUENCE_BITS,
+    TIER_BITS,
+    lexeme_prefix,
+    passage_id,
+)
 from kapacitor_server.search.keyword.postings import Postings, Slots
 from kapacitor_server.search.matches import Location
 from kapacitor_server.search.query import Forms
@@ -61,6 +68,8 @@ class IndexReader:
     tiers: Sequence[Tier]
     repo_keys: Sequence[int] | None
     """None for all repos."""
+    stream_ids: frozenset[int] | None = None
+    """None for every stream, and the headers."""
 
     @functools.cached_property
     def windows_by_session(self) -> NDArray[np.float64]:
@@ -157,7 +166,7 @@ class IndexReader:
         return packed
 
     def _within_corpus(self, packed: bytes) -> Postings:
-        """Drops the sessions that are not searched, and keeps one row for each window."""
+        """Drops the sessions and streams that are not searched, and keeps one row for each window."""
         if not packed or not len(self.corpus):
             return Postings.empty()
         passages = np.frombuffer(packed, _POSTING)
@@ -165,6 +174,8 @@ class IndexReader:
         sessions, is_searched = self.corpus.locate(passages["session"].astype(np.int64))
         everything = Postings(ids >> TIER_BITS, sessions, passages["terms"].astype(float))
 
+        if self.stream_ids is not None:
+            is_searched &= np.isin(everything.windows >> SEQUENCE_BITS, list(self.stream_ids))
         rows = np.flatnonzero(is_searched)
         rows = rows[np.argsort(ids[rows], kind="stable")]
         windows = everything.windows[rows]

@@ -1,7 +1,7 @@
 """What a match must satisfy besides holding a term: phrases, exact words, all terms, exclusions and a speaker."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,17 +40,21 @@ async def requirements_of(plan: Plan, index: IndexReader, terms: ChosenTerms) ->
         for alternatives in terms.alternatives:
             holding = np.concatenate([terms.scored[number].postings.sessions for number in alternatives])
             eligible &= np.isin(every_session, holding)
+    whole_sessions = replace(index, stream_ids=None)
     for excluded in plan.query.excluded:
-        eligible[await _sessions_holding(index, excluded, among=np.flatnonzero(eligible))] = False
+        eligible[await _sessions_holding(whole_sessions, excluded, among=np.flatnonzero(eligible))] = False
     of_the_session = conditions if len(conditions) > 1 else []
     await _rule_out_relatives(eligible, plan.corpus.in_families(), of_the_session)
+    repeating_forks = plan.corpus.repeating_among(eligible)
+    if plan.only_in is not None:
+        eligible &= np.isin(plan.corpus.ids, list(plan.only_in))
     return Requirements(
         eligible=eligible,
         speaker=SlotKind[plan.speaker.upper()] if plan.speaker else None,
         of_the_hit=_any_leading_condition(plan, conditions),
         of_the_session=of_the_session,
         terms_of_the_hit=terms.alternatives if plan.all_terms and plan.goal is not Goal.SESSIONS else (),
-        repeating_forks=plan.corpus.repeating_among(eligible),
+        repeating_forks=repeating_forks,
     )
 
 

@@ -196,7 +196,7 @@ def _max_by_session(by_window: Floats, sessions: NDArray[np.intp]) -> Floats:
     return largest[sessions]
 
 
-# Step 4: speech in place of a tool call
+# Step 4: a better event to show, which changes no score
 
 
 class UnspokenHit(NamedTuple):
@@ -220,6 +220,11 @@ def unspoken_hits(hits: dict[int, SessionHit], scored: ScoredWindows) -> dict[in
         if hit.window >= 0 and not spoken[cell]:
             unspoken[session] = UnspokenHit(hit, float(scored.own_weights[cell]))
     return unspoken
+
+
+def hits_in_derived_text(hits: dict[int, SessionHit], scored: ScoredWindows) -> dict[int, SessionHit]:
+    kinds_by_window = dict(zip(scored.windows.tolist(), scored.kinds, strict=True))
+    return {session: hit for session, hit in hits.items() if kinds_by_window[hit.window][hit.slot] == SlotKind.DERIVED}
 
 
 def speech_near(unspoken: UnspokenHit, speech: ScoredWindows) -> SessionHit:

@@ -76,7 +76,7 @@ async def _read(
     """The query's terms, and by their positions the synonyms, read in one round trip."""
     own_forms = [term.forms for term in plan.query.terms]
     synonym_forms = [tuple(map(stem, words)) for words in synonyms.values()]
-    needs_every_posting = bool(plan.all_terms or plan.exact or plan.speaker or plan.query.excluded)
+    needs_every_posting = bool(plan.all_terms or plan.exact or plan.speaker or plan.stream_ids or plan.query.excluded)
     read = await read_terms(index, own_forms + synonym_forms, bool(plan.query.phrases), needs_every_posting)
     return read[: len(own_forms)], dict(zip(synonyms, read[len(own_forms) :], strict=True))
 
