@@ -8,6 +8,7 @@ import click
 
 from kapacitor.commands.common import named_repo, optional_session, session_or_current
 from kapacitor.commands.output import (
+    alternatives,
     counted,
     json_option,
     listing_options,
@@ -19,9 +20,9 @@ from kapacitor.commands.output import (
     say,
     styled,
 )
-from kapacitor.commands.search import QUERY_SETTINGS
+from kapacitor.commands.search import QUERY_SETTINGS, SPEAKERS, too_old_for
 from kapacitor.contract.repos import repo_hash
-from kapacitor.errors import NothingFound
+from kapacitor.errors import CliError, NothingFound
 from kapacitor.remote.client import Client, path_of
 
 _SPEAKER_COLOURS = {"user": "green", "assistant": "cyan"}
@@ -44,6 +45,14 @@ _chain_option = click.option("--chain", is_flag=True, help="Include the sessions
 )
 @click.option("--offset", type=int, metavar="N", help="Start at event N.")
 @click.option("--limit", type=int, metavar="N", help="Events to show, 50 by default and 200 at most.")
+@click.option("--latest", is_flag=True, help="Show the last events.")
+@click.option(
+    "--speakers",
+    "--speaker",
+    metavar="NAMES",
+    multiple=True,
+    help=f"Only these, with commas between: {alternatives(SPEAKERS)}.",
+)
 @click.option("--thinking", "include_thinking", is_flag=True, help="Include the agent's thinking.")
 @click.option("--generation", type=int, metavar="N", help="Read your transcript as it was before a rewrite.")
 @listing_options
@@ -53,12 +62,16 @@ def show(session_id: str, words: tuple[str, ...], around: int | None, output: st
     \b
     kapacitor show 1a2b3c4d --around 142
     kapacitor show 1a2b3c4d retry limit --around 3
+    kapacitor show 1a2b3c4d --latest --limit 6 --speakers user,assistant
     """
+    if page["latest"] and (words or around is not None or page["offset"]):
+        raise CliError("--latest shows the end of the transcript. Leave out the query, --around and --offset.")
     if words:
         hit = _best_hit(session_id, " ".join(words), page["include_thinking"])
         page |= {"agent_id": hit["agent_id"], "before": around, "after": around}
         around = hit["hit_event_index"]
     transcript = Client().get(path_of("sessions", session_id, "transcript"), around_event=around, **page)
+    _require_applied(transcript, page["speakers"], page["latest"], around)
     if print_listing(output, transcript, transcript["events"], "index"):
         return
     recall_notice()
@@ -70,6 +83,16 @@ def show(session_id: str, words: tuple[str, ...], around: int | None, output: st
         say(f"Read on with --offset {transcript['next_offset']}", dim=True)
     for subagent in transcript["subagents"]:
         say(f"Subagent: --agent {subagent['agent_id']}  {subagent['description'] or ''}", dim=True)
+
+
+def _require_applied(transcript: dict[str, Any], speakers: tuple[str, ...], latest: bool, around: int | None) -> None:
+    """A server of release 0.1.0 ignores both options."""
+    wanted = {name.strip() for names in speakers for name in names.split(",")} - {""}
+    shown = {event["speaker"] for event in transcript["events"] if event["index"] != around}
+    if wanted and shown - wanted - {"thinking"}:
+        raise too_old_for("--speakers")
+    if latest and transcript["next_offset"] is not None:
+        raise too_old_for("--latest")
 
 
 def _best_hit(session_id: str, query: str, include_thinking: bool) -> Any:
