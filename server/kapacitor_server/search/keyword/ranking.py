@@ -17,13 +17,15 @@ from kapacitor_server.search.keyword.passages import SlotKind, location_of
 from kapacitor_server.search.keyword.postings import Postings, ScoredTerm
 from kapacitor_server.search.keyword.reader import IndexReader
 from kapacitor_server.search.keyword.requirements import Requirements
-from kapacitor_server.search.keyword.scoring import ScoredWindows, SessionScores
+from kapacitor_server.search.keyword.scoring import ScoredWindows, SessionHit, SessionScores, UnspokenHit
 from kapacitor_server.search.matches import Location, Match
+from kapacitor_server.search.texts import Header
 
 # Larger blocks were measured, and ranked no better.
 BLOCK_SESSIONS = 16
 BLOCK_WINDOWS = 48
 NO_CANDIDATE = -1.0
+_BRANCH_SLOT = Header._fields.index("branch")
 
 Rows = NDArray[np.intp]
 """Positions in the list of candidate windows."""
@@ -110,17 +112,50 @@ class Ranking:
         lacks_a_hit = np.zeros(len(self._corpus), bool)
         lacks_a_hit[block] = True
         unread = self._best_first(np.flatnonzero(lacks_a_hit[session_of_row]))
-        matches = []
+        hits: dict[int, SessionHit] = {}
+        unspoken: dict[int, UnspokenHit] = {}
+        in_derived_text: dict[int, SessionHit] = {}
         while len(unread):
             is_read_now = np.arange(len(unread)) < BLOCK_WINDOWS
             _, best_of_each_session = np.unique(session_of_row[unread], return_index=True)
             is_read_now[best_of_each_session] = True
             scored = await self._score_events(unread[is_read_now], one_per_session=True)
-            for session, hit in scoring.hit_of_each_session(scored).items():
-                matches.append(Match(int(self._corpus.ids[session]), hit.score, location_of(hit.window, hit.slot)))
-                lacks_a_hit[session] = False
+            found = scoring.hit_of_each_session(scored)
+            hits |= found
+            unspoken |= scoring.unspoken_hits(found, scored)
+            in_derived_text |= scoring.hits_in_derived_text(found, scored)
+            lacks_a_hit[list(found)] = False
             unread = unread[~is_read_now & lacks_a_hit[session_of_row[unread]]]
-        return matches
+        hits |= await self._moved_to_speech(unspoken)
+        hits |= await self._moved_to_events(in_derived_text)
+        return [
+            Match(int(self._corpus.ids[session]), hit.score, location_of(hit.window, hit.slot))
+            for session, hit in hits.items()
+        ]
+
+    async def _moved_to_speech(self, unspoken: dict[int, UnspokenHit]) -> dict[int, SessionHit]:
+        """A tool call shows that something was looked at. The words around it say why."""
+        if not unspoken or self._requirements.speaker:
+            return {}
+        around = [hit.window + step for hit, _ in unspoken.values() for step in (-1, 0, 1)]
+        rows = np.flatnonzero(np.isin(self._candidates.windows, around))
+        speech = await self._score_events(rows, one_per_session=False, only_speech=True)
+        return {session: scoring.speech_near(hit, speech) for session, hit in unspoken.items()}
+
+    async def _moved_to_events(self, in_derived_text: dict[int, SessionHit]) -> dict[int, SessionHit]:
+        """A derived summary quotes events, which can be opened. Longer sessions may have kept those from being read."""
+        if not in_derived_text:
+            return {}
+        session_of_row = self._candidates.sessions
+        is_of_events = np.isin(session_of_row, list(in_derived_text)) & (self._candidates.windows >= 0)
+        rows = self._best_first(np.flatnonzero(is_of_events))
+        if not len(rows):
+            return {}
+        _, best_of_each_session = np.unique(session_of_row[rows], return_index=True)
+        scored = await self._score_events(rows[best_of_each_session], one_per_session=True)
+        found = scoring.hit_of_each_session(scored)
+        found |= await self._moved_to_speech(scoring.unspoken_hits(found, scored))
+        return {session: hit._replace(score=in_derived_text[session].score) for session, hit in found.items()}
 
     async def best_events(self, wanted: int, windows_per_block: int = BLOCK_WINDOWS) -> list[Match]:
         """Every matching event. Headers are left out, as they are no turn."""
@@ -149,7 +184,7 @@ class Ranking:
             sessions = await condition.sessions_meeting(sessions)
         return sessions
 
-    async def _score_events(self, rows: Rows, *, one_per_session: bool) -> ScoredWindows:
+    async def _score_events(self, rows: Rows, *, one_per_session: bool, only_speech: bool = False) -> ScoredWindows:
         block = self._candidates.where(rows)
         windows = block.windows.tolist()
         slots = await self._index.slots(windows, [term.forms for term in self._terms])
@@ -171,6 +206,8 @@ class Ranking:
         can_be_hit = await condition.possible_in(windows) & allowed if condition else own_weights > 0
         for alternatives in self._requirements.terms_of_the_hit:
             can_be_hit &= holds[:, alternatives].any(axis=1)
+        if only_speech:
+            can_be_hit &= scoring.is_speech(slots.kinds)
         if condition:
             sessions = block.sessions.tolist() if one_per_session else None
             can_be_hit = await condition.confirm(windows, scores * can_be_hit, sessions)
@@ -189,14 +226,17 @@ class Ranking:
         """Leaves out other speakers, and what a fork copied from another searched session."""
         speaker = self._requirements.speaker
         allowed: NDArray[np.bool_] = kinds == speaker if speaker else kinds != SlotKind.EMPTY
-        if not self._corpus.repeating_forks:
+        forks = self._requirements.repeating_forks
+        if not forks:
             return allowed
         for row, session_id in enumerate(self._corpus.ids[block.sessions].tolist()):
-            if fork := self._corpus.repeating_forks.get(session_id):
+            if fork := forks.get(session_id):
                 first = location_of(int(block.windows[row]), slot=0)
                 if fork.copied(first):
                     allowed[row, : fork.copied_events - first.event_index] = False
-                allowed[row] &= kinds[row] != SlotKind.DERIVED  # its title and summary may quote the copy
+                may_quote_the_copy = kinds[row] == SlotKind.DERIVED
+                may_quote_the_copy[_BRANCH_SLOT] = False
+                allowed[row] &= ~may_quote_the_copy
         return allowed
 
 
