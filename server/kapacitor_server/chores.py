@@ -7,6 +7,7 @@ from kapacitor_server.context import Context, Services
 from kapacitor_server.gateway.errors import as_problem
 from kapacitor_server.identity.github_checks import recheck_memberships
 from kapacitor_server.identity.tenants import as_operator, tenant_slugs
+from kapacitor_server.operations.renewing import renew_summaries
 from kapacitor_server.operations.retention import drop_expired_credentials, erase_expired
 from kapacitor_server.search.keyword.indexing import merge_recent_entries
 from kapacitor_server.search.meaning.embeddings import embed_pending
@@ -20,6 +21,7 @@ async def run_chores(services: Services) -> None:
     schedule: dict[Chore, float] = {
         _for_each_tenant(drop_expired_credentials): 3600,
         _for_each_tenant(erase_expired): 3600,
+        _for_each_tenant(renew_summaries): 300,
         merge_recent_entries: 1,
     }
     if settings.github_client_id:

@@ -23,6 +23,11 @@ TURNS = (
 )
 GIST = "The mailer now uses the outbox table."
 UNANSWERED = "Left unanswered: Should retries back off exponentially?"
+RELEASED_SUMMARY = """**Asked:** Move the mailer onto a queue
+
+**Ended with:** The mailer now uses the `outbox` table.
+
+**Left unanswered:** Should retries back off exponentially?"""
 
 
 def loose_ends(person, session):
@@ -64,8 +69,11 @@ def test_the_migration_recovers_the_sections_of_every_tenants_summaries(stores, 
     url = stores.new_database()
     with Server(tmp_path, database_url=url, redis_url=stores.redis_url) as server:
         with Operator.of(server) as operator:
-            people = [operator.team(tmp_path).member("ada") for _ in range(2)]
-        sessions = [person.upload(*TURNS) for person in people]
+            teams = [operator.team(tmp_path) for _ in range(2)]
+            people = [team.member("ada") for team in teams]
+            sessions = [person.upload(*TURNS) for person in people]
+            for team in teams:
+                team.sql(f"UPDATE session_texts SET summary = '{RELEASED_SUMMARY}'")
     with psycopg.connect(url) as connection:
         connection.execute("ALTER TABLE session_texts DROP COLUMN summary_sections")
     with transaction(url) as connection, Operations.context(MigrationContext.configure(connection)):

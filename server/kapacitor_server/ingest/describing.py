@@ -27,11 +27,11 @@ async def describe_session(tx: Tx, workers: Workers, session_id: int) -> None:
     if session is None:  # a relative that was deleted meanwhile
         return
     texts = await texts_of(tx, session.id)
-    outline = await outline_of(tx, session, texts)
+    outline = await outline_of(tx, workers, session, texts)
     texts = texts.described_as(texts.given_title or derive_title(outline), derive_sections(outline))
     index = SessionIndex(tx, workers, session)
     await index.set_header(texts)
-    await store.save_description(tx, session, texts, await index.term_counts())
+    await store.save_description(tx, session, texts, outline.shortlist, await index.term_counts())
 
 
 async def rename_session(ctx: Context, session_id: str, title: str) -> None:

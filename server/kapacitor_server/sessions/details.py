@@ -9,6 +9,7 @@ from kapacitor_server.context import Context
 from kapacitor_server.sessions.chains import ChainedSession, chained_sessions
 from kapacitor_server.sessions.copies import Copies, copies_of
 from kapacitor_server.sessions.lookup import Address, namesake_of, readable_session
+from kapacitor_server.sessions.sections import Section
 from kapacitor_server.sessions.streams import live_streams
 from kapacitor_server.sessions.summary import Summary, summary_of
 from kapacitor_server.sessions.texts import texts_of
@@ -46,6 +47,8 @@ class Details(Struct):
     ended_at: datetime
     visibility: str
     summary: Summary
+    sections: list[Section]
+    """Of the derived summary, even where a written one stands in its place."""
     chain: list[ChainedSession]
     copies: Copies
     namesake: Namesake | None
@@ -60,6 +63,7 @@ async def session_details(ctx: Context, session_id: str) -> Details:
     async with ctx.read() as tx:
         session = await readable_session(tx, session_id)
         streams = await live_streams(tx, session)
+        texts = await texts_of(tx, session.id)
         other = await namesake_of(tx, session)
         return Details(
             session_id=Address.parse(session_id).in_full(session.public_id),
@@ -72,7 +76,8 @@ async def session_details(ctx: Context, session_id: str) -> Details:
             started_at=session.started_at,
             ended_at=session.ended_at,
             visibility=session.shown_visibility,
-            summary=await summary_of(tx, session),
+            summary=await summary_of(tx, session, texts),
+            sections=texts.sections,
             chain=await chained_sessions(tx, session),
             copies=await copies_of(tx, session),
             namesake=Namesake(f"{other.owner}:{other.public_id}", other.owner_name) if other else None,

@@ -1,54 +1,75 @@
 """Reads the parts of a stored session that its title and summary are made from."""
 
 from collections import Counter
-from typing import Literal
 
+import msgspec
 from msgspec import Struct
 
 from kapacitor_server.db.pool import Tx
 from kapacitor_server.sessions.activities import activities_of, failed_calls, of_kind
 from kapacitor_server.sessions.model import Session
+from kapacitor_server.sessions.prose import MESSAGE_CHARS
+from kapacitor_server.sessions.shortlist import Shortlist, Speech, extended
 from kapacitor_server.sessions.texts import SessionTexts
-from kapacitor_server.sessions.wording import Commit, FailedCall, Outline
+from kapacitor_server.sessions.wording import SUMMARY_VERSION, Commit, FailedCall, Outline
 from kapacitor_server.transcripts.outcomes import NEVER_RAN
+from kapacitor_server.workers import Workers
 
-_EVENTS = "events WHERE tenant_id = :tenant AND stream_id = :stream AND index >= :start"
-_SPEECH = f"""
-    (SELECT 'first_prompt' AS part, index, left(text, 4000) AS text FROM {_EVENTS} AND kind = 'user' ORDER BY index LIMIT 10)
-    UNION ALL
-    (SELECT 'last_prompt', index, left(text, 4000) FROM {_EVENTS} AND kind = 'user' ORDER BY index DESC LIMIT 1)
-    UNION ALL
-    (SELECT 'last_reply', index, left(text, 8000) FROM {_EVENTS} AND kind = 'assistant' ORDER BY index DESC LIMIT 8)
-    ORDER BY index"""
+_EVENTS_PER_STEP = 2000
 
-
-class _Speech(Struct, frozen=True):
-    part: Literal["first_prompt", "last_prompt", "last_reply"]
-    index: int
-    text: str
+_EVENTS = "events WHERE tenant_id = :tenant AND stream_id = :stream"
+_PROGRESS = """
+    SELECT CASE WHEN summary_version = :version THEN shortlist END AS shortlist,
+           coalesce((SELECT event_count FROM streams WHERE tenant_id = :tenant AND id = :stream), 0) AS event_count
+    FROM session_texts WHERE tenant_id = :tenant AND session_id = :session"""
+_SPEECH_BETWEEN = f"""
+    SELECT index AS event, kind, left(text, :chars) AS text FROM {_EVENTS} AND index >= :start AND index < :end
+    AND (kind IN ('user', 'assistant') OR (kind = 'tool_result' AND subagent IS NOT NULL)) ORDER BY index"""
+_TEXTS_AT = f"SELECT index, left(text, :chars) FROM {_EVENTS} AND index = ANY(:events)"
 
 
-async def outline_of(tx: Tx, session: Session, texts: SessionTexts) -> Outline:
+class _Progress(Struct, frozen=True):
+    shortlist: bytes | None
+    event_count: int
+
+
+async def outline_of(tx: Tx, workers: Workers, session: Session, texts: SessionTexts) -> Outline:
     """A fork is described by what it added. While it has added nothing, it is described by what it copied."""
-    opening_plan = texts.plan if texts.opens_with_plan else None
+    progress = await tx.only(
+        _Progress, _PROGRESS, session=session.id, stream=session.main_stream_id, version=SUMMARY_VERSION
+    )
     if session.copied_events:
-        added = await _outline_from(tx, session, session.copied_events, opening_plan=None)
-        if added.prompts or added.replies:
-            return added
-    return await _outline_from(tx, session, 0, opening_plan)
+        added = await _shortlist_from(tx, workers, session, progress, session.copied_events)
+        if added.current_turn:
+            return await _outline(tx, session, added, opening_plan=None)
+    whole = await _shortlist_from(tx, workers, session, progress, 0)
+    return await _outline(tx, session, whole, texts.plan if texts.opens_with_plan else None)
 
 
-async def _outline_from(tx: Tx, session: Session, start: int, opening_plan: str | None) -> Outline:
-    speech = await tx.all(_Speech, _SPEECH, stream=session.main_stream_id, start=start)
-    prompts = [said.text for said in speech if said.part == "first_prompt"]
-    replies = [said.text for said in reversed(speech) if said.part == "last_reply"]
-    is_unanswered = len(prompts) > 1 and speech[-1].part != "last_reply"
+async def _shortlist_from(tx: Tx, workers: Workers, session: Session, progress: _Progress, start: int) -> Shortlist:
+    """Goes on from the stored one, unless the transcript was rewritten or its copied part has changed."""
+    stream_id = session.main_stream_id
+    shortlist = msgspec.msgpack.decode(progress.shortlist, type=Shortlist) if progress.shortlist else None
+    if shortlist is None or (shortlist.stream_id, shortlist.start) != (stream_id, start):
+        shortlist = Shortlist(stream_id, start, read_until=start)
+    while shortlist.read_until < progress.event_count:
+        end = min(shortlist.read_until + _EVENTS_PER_STEP, progress.event_count)
+        speech = await tx.all(
+            Speech, _SPEECH_BETWEEN, stream=stream_id, start=shortlist.read_until, end=end, chars=MESSAGE_CHARS
+        )
+        if speech:
+            shortlist = await workers.run(sum(len(said.text) for said in speech), extended, shortlist, speech)
+        shortlist.read_until = end
+    return shortlist
 
+
+async def _outline(tx: Tx, session: Session, shortlist: Shortlist, opening_plan: str | None) -> Outline:
+    said = await tx.rows(_TEXTS_AT, stream=session.main_stream_id, events=shortlist.events, chars=MESSAGE_CHARS)
     by_session = await activities_of(tx, [session.id])
     activities = [
         activity
         for activity in by_session[session.id]
-        if activity.stream_id != session.main_stream_id or activity.event_index >= start
+        if activity.stream_id != session.main_stream_id or activity.event_index >= shortlist.start
     ]
     failed = failed_calls(activities)
     edits_by_file = Counter(edit.subject for edit in of_kind(activities, "edit") if edit.call not in failed)
@@ -56,9 +77,8 @@ async def _outline_from(tx: Tx, session: Session, start: int, opening_plan: str 
     pull_requests = [request.detail for request in of_kind(activities, "pull_request")]
     failures = [FailedCall(failure.subject, failure.detail) for failure in of_kind(activities, "failure")]
     return Outline(
-        prompts=prompts,
-        unanswered=speech[-1].text if is_unanswered else None,
-        replies=replies,
+        shortlist=shortlist,
+        said=dict(said),
         opening_plan=opening_plan,
         files=[path for path, _ in edits_by_file.most_common()],
         commits=list(dict.fromkeys(commits)),

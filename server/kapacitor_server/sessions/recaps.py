@@ -12,7 +12,8 @@ from kapacitor_server.sessions.lookup import readable_session
 from kapacitor_server.sessions.model import Session
 from kapacitor_server.sessions.repos import find_repo
 from kapacitor_server.sessions.selection import Selection, latest_active
-from kapacitor_server.sessions.texts import texts_by_session, texts_of
+from kapacitor_server.sessions.status import ReportedStatus, reported_status
+from kapacitor_server.sessions.texts import SessionTexts, texts_by_session, texts_of
 
 _LIVE_EVENTS = """streams st JOIN events e ON e.tenant_id = st.tenant_id AND e.stream_id = st.id
                   WHERE st.tenant_id = :tenant AND st.session_id = :session AND st.live"""
@@ -84,8 +85,19 @@ async def session_recap(ctx: Context, session_id: str, chain: bool = False, full
             if full:
                 for event in await tx.all(_StreamEvent, _SPEECH_AND_EDITS, session=session.id):
                     entries += _entries(session, event)
-            entries.append(RecapEntry("whats_done", session.public_id, texts.summary, session.ended_at))
+            summary = _in_full(texts, await reported_status(tx, session))
+            entries.append(RecapEntry("whats_done", session.public_id, summary, session.ended_at))
     return entries
+
+
+def _in_full(texts: SessionTexts, status: ReportedStatus | None) -> str:
+    """A recap is read as text, so the topics and the reported state become part of its summary."""
+    paragraphs = [texts.summary]
+    if texts.written_topics:
+        paragraphs.append("\n".join(["**Topics:**", *[f"- {topic}" for topic in texts.written_topics]]))
+    if status:
+        paragraphs.append(status.as_markdown())
+    return "\n\n".join(paragraphs)
 
 
 def _entries(session: Session, event: _StreamEvent) -> list[RecapEntry]:

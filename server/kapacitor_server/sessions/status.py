@@ -1,12 +1,14 @@
 """What an agent says of its own session. It may say so before the first upload, so no foreign key ties the two."""
 
 from collections.abc import Sequence
+from datetime import datetime
 
 from msgspec import Struct
 
 from kapacitor_server.db.pool import Tx
 from kapacitor_server.db.text_columns import TextColumns
 from kapacitor_server.sessions.model import Session
+from kapacitor_server.text.clean import one_line
 
 STATUS_NOTES = TextColumns("session_status", ("note",), "true FOR UPDATE")
 
@@ -14,9 +16,15 @@ _OF_SESSIONS = """
     SELECT s.id, claim.state, claim.note FROM sessions s
     JOIN session_status claim ON claim.tenant_id = s.tenant_id AND claim.owner_id = s.owner_id AND claim.agent_key = s.agent_key
     WHERE s.tenant_id = :tenant AND s.id = ANY(:ids)"""
+_REPORTED = """
+    SELECT state, note, reported_at, coalesce(reported_at < (
+        SELECT at FROM events WHERE tenant_id = :tenant AND stream_id = :stream AND kind = 'user' ORDER BY index DESC LIMIT 1
+    ), false) AS outdated
+    FROM session_status WHERE tenant_id = :tenant AND owner_id = :owner_id AND agent_key = :key"""
 _SAVE = """
-    INSERT INTO session_status (tenant_id, owner_id, agent_key, state, note) VALUES (:tenant, :member, :key, :state, :note)
-    ON CONFLICT (tenant_id, owner_id, agent_key) DO UPDATE SET state = :state, note = :note"""
+    INSERT INTO session_status (tenant_id, owner_id, agent_key, state, note, reported_at)
+    VALUES (:tenant, :member, :key, :state, :note, now())
+    ON CONFLICT (tenant_id, owner_id, agent_key) DO UPDATE SET state = :state, note = :note, reported_at = now()"""
 _DELETE_ALL_OF_OWNER = "DELETE FROM session_status WHERE tenant_id = :tenant AND owner_id = :owner_id"
 _DELETE = f"{_DELETE_ALL_OF_OWNER} AND agent_key = :key"
 
@@ -26,6 +34,29 @@ class Status(Struct):
 
     state: str
     note: str
+
+
+class ReportedStatus(Struct):
+    """The agent's latest claim, and whether it still stands."""
+
+    state: str
+    note: str
+    reported_at: datetime | None
+    """None if an older server stored it."""
+    outdated: bool
+    """The person has prompted the agent since."""
+
+    def as_markdown(self) -> str:
+        heading = "Reported state, before the latest prompt" if self.outdated else "Reported state"
+        claim = f"**{heading}:** {self.state.replace('_', ' ')}"
+        return f"{claim}: {one_line(self.note, 500)}" if self.note else claim
+
+
+async def reported_status(tx: Tx, session: Session) -> ReportedStatus | None:
+    """The session must have passed the access predicate."""
+    return await tx.first(
+        ReportedStatus, _REPORTED, owner_id=session.owner_id, key=session.agent_key, stream=session.main_stream_id
+    )
 
 
 async def statuses_of(tx: Tx, sessions: Sequence[Session]) -> dict[int, Status]:

@@ -7,6 +7,7 @@ order: the session's lock, then `lock_relatives`, then rows. Work that touches o
 import uuid
 from datetime import datetime
 
+import msgspec
 from msgspec import Struct
 from msgspec.structs import asdict
 
@@ -16,13 +17,15 @@ from kapacitor_server.db.text_columns import TextColumns
 from kapacitor_server.sessions import shares
 from kapacitor_server.sessions.model import SESSION_COLUMNS, Session, Visibility
 from kapacitor_server.sessions.repos import repo_key
+from kapacitor_server.sessions.shortlist import Shortlist
 from kapacitor_server.sessions.texts import SessionTexts
+from kapacitor_server.sessions.wording import SUMMARY_VERSION
 
 # The title and the derived summary are left out, because they are made again from the rest.
 SESSION_LABELS = TextColumns("sessions", ("branch", "chain_slug"), "id = :session")
 SESSION_TEXTS = TextColumns(
     "session_texts",
-    ("cwd", "root", "agent_title", "written_title", "renamed_title", "written_summary", "plan"),
+    ("cwd", "root", "agent_title", "written_title", "renamed_title", "written_summary", "written_topics", "plan"),
     "session_id = :session",
 )
 
@@ -68,8 +71,10 @@ _RECORD_UPLOAD = f"""
         WHERE {_THIS_SESSION} RETURNING *)
     {_AS_SESSIONS}"""
 _SAVE_DESCRIPTION = f"""
-    WITH texts AS (UPDATE session_texts SET summary = :summary, summary_sections = :sections, revision = revision + 1
-                   WHERE {_ITS_TEXTS}),
+    WITH texts AS (
+        UPDATE session_texts SET summary = :summary, summary_sections = :sections, summary_version = :version,
+               shortlist = :shortlist, revision = revision + 1
+        WHERE {_ITS_TEXTS}),
     totals AS (
         SELECT sum(event_count) AS events, min(started_at) AS started, max(ended_at) AS ended FROM streams
         WHERE tenant_id = :tenant AND session_id = :session AND live)
@@ -169,7 +174,9 @@ async def record_upload(tx: Tx, session: Session, facts: UploadedFacts, main_str
     )
 
 
-async def save_description(tx: Tx, session: Session, texts: SessionTexts, term_counts: list[int]) -> None:
+async def save_description(
+    tx: Tx, session: Session, texts: SessionTexts, shortlist: Shortlist, term_counts: list[int]
+) -> None:
     """Also takes the session's times and length afresh from its streams, and wakes its live viewers."""
     await tx.run(
         _SAVE_DESCRIPTION,
@@ -177,6 +184,8 @@ async def save_description(tx: Tx, session: Session, texts: SessionTexts, term_c
         title=texts.title,
         summary=texts.derived_summary,
         sections=texts.sections_json,
+        version=SUMMARY_VERSION,
+        shortlist=msgspec.msgpack.encode(shortlist),
         term_counts=term_counts,
     )
     tx.announcements.add(session.public_id)

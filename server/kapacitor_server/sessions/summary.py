@@ -8,24 +8,45 @@ from kapacitor_server.context import Context
 from kapacitor_server.db.pool import Tx
 from kapacitor_server.sessions.lookup import readable_session
 from kapacitor_server.sessions.model import Session
-from kapacitor_server.sessions.texts import texts_of
+from kapacitor_server.sessions.status import ReportedStatus, reported_status
+from kapacitor_server.sessions.texts import SessionTexts, texts_of
 
 
 class SessionArguments(Arguments):
     session_id: Name = Field(description="From a search hit. A prefix of 8 characters will do.")
 
 
+class KeyEvent(Struct):
+    """The summary holds its words, so they are not repeated here."""
+
+    kind: str
+    """`cause`, `decided`, `ruled_out` or `outcome`."""
+    event_index: int
+
+
 class Summary(Struct):
     summary_text: str
     plan: str | None
+    model_written: bool
+    topics: list[str]
+    key_events: list[KeyEvent]
+    status: ReportedStatus | None
 
 
-async def summary_of(tx: Tx, session: Session) -> Summary:
-    texts = await texts_of(tx, session.id)
-    return Summary(texts.summary, texts.plan)
+async def summary_of(tx: Tx, session: Session, texts: SessionTexts) -> Summary:
+    return Summary(
+        summary_text=texts.summary,
+        plan=texts.plan,
+        model_written=texts.written_summary is not None,
+        topics=texts.written_topics,
+        key_events=[
+            KeyEvent(section.label.name.lower(), quote.event) for section in texts.sections for quote in section.quotes
+        ],
+        status=await reported_status(tx, session),
+    )
 
 
 async def get_session_summary(ctx: Context, arguments: SessionArguments) -> Summary:
     async with ctx.read() as tx:
         session = await readable_session(tx, arguments.session_id)
-        return await summary_of(tx, session)
+        return await summary_of(tx, session, await texts_of(tx, session.id))

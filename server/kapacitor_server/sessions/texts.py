@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from kapacitor_server.db.pool import Tx
-from kapacitor_server.sessions.sections import Label, Section, as_markdown, as_searchable_text, text_under
+from kapacitor_server.sessions.sections import Section, as_markdown, as_searchable_text, main_outcome
 from kapacitor_server.text.clean import one_line
 
 _TEXTS = """
@@ -77,9 +77,9 @@ class SessionTexts(Struct, frozen=True):
 
     @property
     def gist(self) -> str:
-        """One line for a list. It says how the session ended, because the title says what was asked."""
-        ending = None if self.written_summary else text_under(self.sections, Label.ALONG_THE_WAY, Label.ENDED_WITH)
-        without_markup = re.sub(r"\*\*|`", "", ending or self.summary)
+        """One line for a list. It says what came of the session, because the title says what was asked."""
+        outcome = None if self.written_summary else main_outcome(self.sections)
+        without_markup = re.sub(r"\*\*|`", "", outcome or self.summary)
         return one_line(without_markup, 200)
 
 

@@ -1,26 +1,29 @@
 """Words a session's title and summary from its events, with no model. Pure."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from kapacitor_server.sessions.cues import outcome_in
+from kapacitor_server.sessions.key_points import key_sections
+from kapacitor_server.sessions.prompts import substance, telling_prompts, without_preamble
+from kapacitor_server.sessions.prose import MESSAGE_CHARS, closed, passage, sentences_of
 from kapacitor_server.sessions.sections import Label, Section
+from kapacitor_server.sessions.shortlist import Shortlist, Turn
 from kapacitor_server.text.clean import one_line, shorten
-from kapacitor_server.text.tokens import query_terms
+
+SUMMARY_VERSION = 1
+"""Raise it after a change to how summaries are chosen or worded. Stored ones are then made again in the background."""
 
 UNTITLED = "Untitled session"
 
 _TITLE_LENGTH = 90
-_FILLER = frozenset(
-    query_terms(
-        "hi hello hey yo thanks thank ok okay yes yeah yep sure continue go ahead please proceed good morning "
-        "afternoon evening claude codex gemini great cool let test testing ready help today image going quick question"
-    )
-)
+_REQUEST_LENGTH = 320
+_PASTED_OUTPUT = re.compile(r"[=$❯{]|\[(?!image)|-{3}")
 _POLITE_OPENING = re.compile(
     r"(?i)^(?:(?:hi|hey|hello|ok|okay|so)(?: there| claude| codex)?[,!.]? )*(?:(?:can|could|would) you )?(?:please )?"
 )
-_SLASH_COMMAND = re.compile(r"/[\w:-]+(?:\s+|$)")
 
 
 class Commit(NamedTuple):
@@ -38,12 +41,9 @@ class FailedCall(NamedTuple):
 class Outline:
     """The parts of a session that its title and summary are made from."""
 
-    prompts: list[str]
-    """The person's first prompts."""
-    unanswered: str | None
-    """Their last prompt, if no reply follows it."""
-    replies: list[str]
-    """The agent's last replies, newest first."""
+    shortlist: Shortlist
+    said: dict[int, str]
+    """The text of each event on the shortlist."""
     opening_plan: str | None
     files: list[str]
     """Those edited, most often first."""
@@ -51,27 +51,29 @@ class Outline:
     pull_requests: list[str]
     failures: list[FailedCall]
 
+    @property
+    def prompts(self) -> list[str]:
+        """What the person's first prompts ask."""
+        return [asked for event in self.shortlist.first_prompts if (asked := without_preamble(self.said[event]))]
 
-def _substance(prompt: str) -> int:
-    """How many of its words say something. A greeting or a slash command has none."""
-    if _SLASH_COMMAND.match(prompt):
-        return 0
-    return len(query_terms(prompt[:400]).keys() - _FILLER)
+    @property
+    def replies(self) -> list[str]:
+        """The agent's reports of the main turns, in order."""
+        turns = self.shortlist.turns or filter(None, [self.shortlist.current_turn])
+        return [self.said[turn.report.event] for turn in turns if turn.report]
 
-
-def _telling_prompts(prompts: list[str]) -> list[str]:
-    """Those that say something, in order. A slash command's arguments count only if no prompt says enough."""
-    without_commands = [_SLASH_COMMAND.sub("", prompt, 1) for prompt in prompts]
-    for candidates, least_substance in ((prompts, 2), (without_commands, 2), (prompts, 1)):
-        if telling := [prompt for prompt in candidates if _substance(prompt) >= least_substance]:
-            return telling
-    return []
+    @property
+    def unanswered(self) -> str:
+        """The person's last prompt, if it is not their only one and no reply follows it."""
+        turn = self.shortlist.current_turn
+        is_unanswered = turn and turn.last_reply is None and len(self.shortlist.first_prompts) > 1
+        return self.said[turn.start] if turn and is_unanswered else ""
 
 
 def _headline(text: str) -> str:
     text = re.sub(r"\[image\]|\*\*|^\s*#+ ", "", text[:2000], flags=re.M).strip()
     first_line = text.partition("\n")[0]
-    if _substance(first_line) >= 4:
+    if substance(first_line) >= 4:
         text = first_line
     text = _POLITE_OPENING.sub("", one_line(text, 400))
     text = shorten(_whole_sentences(text).rstrip(".: "), _TITLE_LENGTH)
@@ -96,8 +98,31 @@ def _plan_heading(plan: str) -> str:
 def derive_title(outline: Outline) -> str:
     if outline.opening_plan and (heading := _plan_heading(outline.opening_plan)):
         return heading
-    candidates = [*_telling_prompts(outline.prompts), *filter(_substance, outline.replies), *outline.prompts]
-    return next(filter(None, map(_headline, candidates)), UNTITLED)
+    return next(filter(None, map(_headline, _title_candidates(outline))), UNTITLED)
+
+
+def _title_candidates(outline: Outline) -> Iterator[str]:
+    yield _subject_of_first_report(outline)
+    yield from telling_prompts(outline.prompts)
+    yield from filter(substance, (outcome_in(sentences_of(reply), 400) for reply in outline.replies))
+    yield from outline.prompts
+
+
+def _subject_of_first_report(outline: Outline) -> str:
+    """After a bare command such as `/review 12`, the heading of the answer says what the session is about."""
+    turn = _opening_turn_without_request(outline)
+    if turn is None or turn.report is None:
+        return ""
+    opening = sentences_of(outline.said[turn.report.event])[:2]
+    return next((each.text for each in opening if each.form == "heading" and substance(each.text) >= 3), "")
+
+
+def _opening_turn_without_request(outline: Outline) -> Turn | None:
+    for turn in outline.shortlist.turns[:1]:
+        prompts = [outline.said[event] for event in outline.shortlist.first_prompts if event <= turn.start]
+        if not any(substance(without_preamble(prompt)) >= 2 for prompt in prompts):
+            return turn
+    return None
 
 
 def _listed(items: list[str], most: int) -> str:
@@ -107,31 +132,34 @@ def _listed(items: list[str], most: int) -> str:
 
 def _excerpt(markdown: str, limit: int) -> str:
     """Prose only, on one line: a cut code block or table would garble what follows it."""
-    prose = re.sub(r"(?s)```.*?(?:```|\Z)", " … ", markdown[:8000])
+    prose = re.sub(r"(?s)```.*?(?:```|\Z)", " … ", markdown[:MESSAGE_CHARS])
     prose = re.sub(r"(?m)^#+ (.*?):?$", r"\1:", prose)  # a heading leads into its paragraph
     prose = re.sub(r"(?m)^\s*\|.*$|^-{3,}$|\*\*", "", prose)  # table rows, rules and bold marks
-    return one_line(prose if prose.strip(" …\n") else markdown, limit)
+    return closed(one_line(prose if prose.strip(" …\n") else markdown, limit))
 
 
-def _requests(outline: Outline) -> list[str]:
-    """What the session was asked first, then up to three later requests."""
-    prompts = _telling_prompts(outline.prompts) or outline.prompts[:1]
-    requests = [_excerpt(prompt, 400) for prompt in prompts[:1]] + [_excerpt(prompt, 140) for prompt in prompts[1:4]]
-    if not outline.opening_plan:
-        return requests
-    later = [shorten(request, 140) for request in requests[:3]]
-    return [f"Carry out the plan “{_plan_heading(outline.opening_plan)}”.", *later]
+def _first_request(outline: Outline) -> str:
+    if outline.opening_plan:
+        body = [sentence for sentence in sentences_of(outline.opening_plan) if sentence.form != "heading"]
+        aim = passage([sentence for sentence in body if sentence.line], 180, 300)
+        return f"Carry out the plan “{_plan_heading(outline.opening_plan)}”. {aim}".strip()
+    if subject := _subject_of_first_report(outline):
+        return subject
+    turn = _opening_turn_without_request(outline)
+    if turn and turn.has_prompt and outline.said[turn.start].startswith("/"):
+        return _excerpt(outline.said[turn.start], _REQUEST_LENGTH)
+    prompts = telling_prompts(outline.prompts) or outline.prompts
+    return _excerpt(prompts[0], _REQUEST_LENGTH) if prompts else ""
 
 
-def _endings(replies: list[str]) -> list[Section]:
-    """A short last reply says little, so an earlier one that says more goes before it."""
-    if not replies:
-        return []
-    last = Section(Label.ENDED_WITH, _excerpt(replies[0], 700))
-    fuller = next((reply for reply in replies[1:] if len(reply) >= 100), None)
-    if fuller and len(last.text) < 100:
-        return [Section(Label.ALONG_THE_WAY, _excerpt(fuller, 400)), last]
-    return [last]
+def _later_requests(outline: Outline, first_request: str) -> list[str]:
+    """Those of the main turns, wherever in the session they are. The opening ones stand in while none has a reply."""
+    turns = outline.shortlist.turns
+    events = [turn.start for turn in turns if turn.has_prompt] if turns else outline.shortlist.first_prompts
+    prompts = [without_preamble(outline.said[event]) for event in events]
+    typed = [prompt for prompt in prompts if substance(prompt) >= 3 and not _PASTED_OUTPUT.match(prompt)]
+    later = [_excerpt(prompt, 120) for prompt in typed if _excerpt(prompt, _REQUEST_LENGTH) != first_request]
+    return list(dict.fromkeys(later))[:3]
 
 
 def _commit_line(commit: Commit) -> str:
@@ -152,15 +180,15 @@ def _failures(failures: list[FailedCall]) -> Section:
 
 
 def derive_sections(outline: Outline) -> list[Section]:
-    first_request, *later_requests = _requests(outline) or [""]
+    first_request = _first_request(outline)
     sections = [
         Section(Label.ASKED, first_request),
-        Section(Label.THEN, items=later_requests),
-        *_endings(outline.replies),
-        Section(Label.LEFT_UNANSWERED, _excerpt(outline.unanswered or "", 200)),
+        *key_sections(outline.shortlist, outline.said, first_request),
+        Section(Label.THEN, items=_later_requests(outline, first_request)),
+        Section(Label.LEFT_UNANSWERED, _excerpt(outline.unanswered, 200)),
         Section(Label.FILES_CHANGED, _listed([f"`{path}`" for path in outline.files], 12)),
         Section(Label.COMMITS, items=[_commit_line(commit) for commit in outline.commits[-8:]]),
         Section(Label.PULL_REQUESTS, _listed(outline.pull_requests, 5)),
         _failures(outline.failures),
     ]
-    return [section for section in sections if section.text or section.items]
+    return [section for section in sections if section.text or section.items or section.quotes]

@@ -9,6 +9,7 @@ import msgspec
 from litestar import Response, get, post
 from litestar.params import FromPath
 from litestar.response import ServerSentEvent, ServerSentEventMessage, Stream
+from markupsafe import Markup
 
 from kapacitor_server.arguments import Arguments, Name, WholeNumber
 from kapacitor_server.context import Context
@@ -21,6 +22,7 @@ from kapacitor_server.sessions.export import as_markdown
 from kapacitor_server.sessions.lookup import Address
 from kapacitor_server.sessions.transcript import TranscriptArguments, get_session_transcript
 from kapacitor_server.web.browser import browser_context, from_form
+from kapacitor_server.web.markup import markdown
 from kapacitor_server.web.pages import HEADERS, page, redirect
 from kapacitor_server.web.share import share_panel
 
@@ -54,12 +56,17 @@ async def _events(ctx: Context, request: HttpRequest, session_id: str) -> dict[s
     return {"transcript": msgspec.structs.replace(transcript, session_id=linked_id), "at": at}
 
 
+def _inline(text: str) -> Markup:
+    """One line of Markdown without its paragraph, so that a link can follow on the same line."""
+    return markdown(text).strip().removeprefix("<p>").removesuffix("</p>")
+
+
 @get("/sessions/{session_id:str}")
 async def session_page(ctx: Ctx, request: HttpRequest, session_id: FromPath[str]) -> Response[str]:
     session = await session_details(ctx, session_id)
     values = await _events(ctx, request, session.session_id)
     values |= await share_panel(ctx, session.session_id) if session.can_manage else {}
-    return await asyncio.to_thread(page, request, "session", session=session, **values)
+    return await asyncio.to_thread(page, request, "session", session=session, inline=_inline, **values)
 
 
 @get("/sessions/{session_id:str}/events")
