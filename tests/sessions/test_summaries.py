@@ -67,13 +67,12 @@ def test_redact_drops_sections_that_an_older_server_left_behind(server, team, ad
 
 def test_the_migration_recovers_the_sections_of_every_tenants_summaries(stores, tmp_path):
     url = stores.new_database()
-    with Server(tmp_path, database_url=url, redis_url=stores.redis_url) as server:
-        with Operator.of(server) as operator:
-            teams = [operator.team(tmp_path) for _ in range(2)]
-            people = [team.member("ada") for team in teams]
-            sessions = [person.upload(*TURNS) for person in people]
-            for team in teams:
-                team.sql(f"UPDATE session_texts SET summary = '{RELEASED_SUMMARY}'")
+    with Server(tmp_path, database_url=url, redis_url=stores.redis_url) as server, Operator.of(server) as operator:
+        teams = [operator.team(tmp_path) for _ in range(2)]
+        people = [team.member("ada") for team in teams]
+        sessions = [person.upload(*TURNS) for person in people]
+        for team in teams:
+            team.sql(f"UPDATE session_texts SET summary = '{RELEASED_SUMMARY}'")
     with psycopg.connect(url) as connection:
         connection.execute("ALTER TABLE session_texts DROP COLUMN summary_sections")
     with transaction(url) as connection, Operations.context(MigrationContext.configure(connection)):

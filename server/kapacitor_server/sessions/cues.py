@@ -18,6 +18,7 @@ _CUES: dict[Label, list[tuple[float, str]]] = {
         (5, r"root cause(?: is| was|:)|caused by|the culprit"),
         (5, r"(?:real|actual|underlying) (?:issue|problem|bug|cause)(?: is| was|:)"),
         (4, r"(?:the|this) (?:issue|problem|bug|cause|reason|failure)(?: here)?(?: is| was|:)"),
+        (4, r"^(?:bug|problem|cause):"),
         (3.5, r"turns out|turned out|that's why|which is why|this is why|this explains|(?:happens|happened) (?:because|when)"),
         (3, r"(?:fails?|failed|failing|broke|breaks|hangs?|crashe[sd]) (?:because|since)|(?:was|were) causing"),
         (2, r"because|due to|causing|causes"),

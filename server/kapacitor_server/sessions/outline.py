@@ -1,12 +1,10 @@
 """Reads the parts of a stored session that its title and summary are made from."""
 
-from collections import Counter
-
 import msgspec
 from msgspec import Struct
 
 from kapacitor_server.db.pool import Tx
-from kapacitor_server.sessions.activities import activities_of, failed_calls, of_kind
+from kapacitor_server.sessions.activities import WITH_STREAMS
 from kapacitor_server.sessions.model import Session
 from kapacitor_server.sessions.prose import MESSAGE_CHARS
 from kapacitor_server.sessions.shortlist import Shortlist, Speech, extended
@@ -26,6 +24,20 @@ _SPEECH_BETWEEN = f"""
     SELECT index AS event, kind, left(text, :chars) AS text FROM {_EVENTS} AND index >= :start AND index < :end
     AND (kind IN ('user', 'assistant') OR (kind = 'tool_result' AND subagent IS NOT NULL)) ORDER BY index"""
 _TEXTS_AT = f"SELECT index, left(text, :chars) FROM {_EVENTS} AND index = ANY(:events)"
+
+# A long session has thousands of edits, so the database counts them.
+_OWN_ACTIVITIES = f"""
+    {WITH_STREAMS} WHERE st.tenant_id = :tenant AND st.session_id = :session AND st.live
+    AND (st.agent_id <> '' OR a.event_index >= :start)"""
+_IN_ORDER = "ORDER BY a.at, a.stream_id, a.event_index"
+_EDITED_FILES = f"""
+    SELECT path FROM (
+        SELECT a.subject AS path, row_number() OVER ({_IN_ORDER}) AS position FROM {_OWN_ACTIVITIES} AND a.kind = 'edit'
+        AND (a.stream_id, a.event_index) NOT IN (
+            SELECT a.stream_id, a.event_index FROM {_OWN_ACTIVITIES} AND a.kind = 'failure')) edits
+    GROUP BY path ORDER BY count(*) DESC, min(position)"""
+_RESULTS = f"""
+    SELECT a.kind, a.subject, a.detail FROM {_OWN_ACTIVITIES} AND a.kind IN ('commit', 'pull_request', 'failure') {_IN_ORDER}"""
 
 
 class _Progress(Struct, frozen=True):
@@ -65,22 +77,16 @@ async def _shortlist_from(tx: Tx, workers: Workers, session: Session, progress: 
 
 async def _outline(tx: Tx, session: Session, shortlist: Shortlist, opening_plan: str | None) -> Outline:
     said = await tx.rows(_TEXTS_AT, stream=session.main_stream_id, events=shortlist.events, chars=MESSAGE_CHARS)
-    by_session = await activities_of(tx, [session.id])
-    activities = [
-        activity
-        for activity in by_session[session.id]
-        if activity.stream_id != session.main_stream_id or activity.event_index >= shortlist.start
-    ]
-    failed = failed_calls(activities)
-    edits_by_file = Counter(edit.subject for edit in of_kind(activities, "edit") if edit.call not in failed)
-    commits = [Commit(commit.subject, commit.detail) for commit in of_kind(activities, "commit")]
-    pull_requests = [request.detail for request in of_kind(activities, "pull_request")]
-    failures = [FailedCall(failure.subject, failure.detail) for failure in of_kind(activities, "failure")]
+    files = await tx.column(_EDITED_FILES, session=session.id, start=shortlist.start)
+    results = await tx.rows(_RESULTS, session=session.id, start=shortlist.start)
+    commits = [Commit(sha, message) for kind, sha, message in results if kind == "commit"]
+    pull_requests = [address for kind, _, address in results if kind == "pull_request"]
+    failures = [FailedCall(command, reason) for kind, command, reason in results if kind == "failure"]
     return Outline(
         shortlist=shortlist,
         said=dict(said),
         opening_plan=opening_plan,
-        files=[path for path, _ in edits_by_file.most_common()],
+        files=files,
         commits=list(dict.fromkeys(commits)),
         pull_requests=list(dict.fromkeys(pull_requests)),
         failures=[failure for failure in failures if not failure.reason.startswith(NEVER_RAN)],

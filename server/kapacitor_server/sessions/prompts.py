@@ -35,7 +35,8 @@ _TASK_LEAD_IN = re.compile(r"(?i)^(?:your (?:task|job|goal) is(?: to|:)|task:)\s
 _FRAME = re.compile(
     r"(?i)(?:\s+|</?[\w-]+>|#+ *(?:your )?(?:role|persona|system|task|instructions|context|goal):? *\n)*"
 )
-_FIRST_SENTENCE = re.compile(r".*?(?:[.!?](?=\s)|$)", re.MULTILINE)
+_SENTENCE_END = re.compile(r"(?<=[.!?])[\s<]|\n")
+_LONGEST_PREAMBLE_SENTENCES = 20
 _SKILL_OPENING = "Base directory for this skill:"
 _SKILL_ARGUMENTS = "\nARGUMENTS:"
 
@@ -49,8 +50,10 @@ def without_preamble(prompt: str) -> str:
         return rest[clause.end() :]
     if not _ROLE.match(rest):
         return prompt
-    while _ROLE.match(rest) or _MORE_ROLE.match(rest):
-        sentence = _FIRST_SENTENCE.findall(rest[:1000])[0]
+    for _ in range(_LONGEST_PREAMBLE_SENTENCES):
+        if not _ROLE.match(rest) and not _MORE_ROLE.match(rest):
+            break
+        sentence = _SENTENCE_END.split(rest, maxsplit=1)[0]
         if task := _TASK_AFTER_ROLE.search(sentence):
             return rest[task.end() :]
         rest = _unframed(rest[len(sentence) :])

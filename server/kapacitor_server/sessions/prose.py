@@ -18,19 +18,20 @@ _FOLDERS = re.compile(r"(?<=`)(?:[\w.-]+/){2,}(?=[\w-]+\.\w)")
 
 # Whole sentences that say nothing about the work: cheers, green checks, announcements and offers.
 _EMPTY = re.compile(
-    r"""(?:perfect|great|excellent|done|all\ done|good|nice|sure|yes|no|ok|okay|right|got\ it|exactly|agreed|fixed|thanks
-        |(?:good|great|nice|fair|excellent)\ \w+|found\ (?:it|the\ \w+)|there\ it\ is|i\ see|interesting|makes\ sense|understood
-        |you(?:'re|\ are)\ (?:\w+\ )?(?:right|correct|welcome)|that's\ (?:it|right|correct))[.!:]*$
+    r"""(?:perfect|great|excellent|done|all\ done|confirmed|good|nice|sure|yes|no|ok|okay|right|got\ it|exactly
+        |agreed|fixed|thanks|(?:good|great|nice|fair|excellent)\ \w+|found\ (?:it|the\ \w+)|there\ it\ is|i\ see
+        |interesting|makes\ sense|understood|you(?:'re|\ are)\ (?:\w+\ )?(?:right|correct|welcome)
+        |that's\ (?:it|right|correct))[.!:]*$
     |(?:(?:now|ok|okay|good|sure|so|but|first|next|finally|then|wait|actually)[,\ —-]+)*
         (?:let\ me|let's|i'll|i\ will|i\ need\ to|i\ should|i'm\ going\ to|i\ want\ to|we\ need\ to\ (?:check|see))\b
     |now\ (?:i\ (?:have|understand|see|can|also)|also|update|add|run|fix|check|replace|for)\b
     |i\ (?:now\ |think\ i\ )?(?:have\ (?:enough|all|a\ \w+\ (?:picture|understanding))|understand|apologi[sz]e)\b
     |i\ (?:can\ )?see\ the\ (?:issue|problem|bug)(?:\ now)?[.!:]*$
-    |(?:here's|here\ is|here\ are|below\ is|to\ summarize)\b.{0,80}[:.]$
+    |(?:here's|here\ is|here\ are|below\ is|to\ summarize)\b(?:.{0,80}\.|.*:)$
     |(?:would\ you|do\ you\ want|want\ me|shall\ i|should\ i|feel\ free|if\ you(?:'d|\ want)|you\ can\ now|ready\ (?:to|for))\b
     |(?:all|both|everything|the|tests?|lint\w*|build|ci|\d+)\b[^`:]{0,45}
         \b(?:pass(?:es|ed|ing)?|green|clean|compiles|succeed(?:s|ed))\b[^`:]{0,70}[.!:]*$
-    |(?:committed|pushed|branch\ is|working\ tree)\b.{0,50}$|(?:branch|files?|location|author|status|severity):
+    |(?:committed|pushed|branch\ is|working\ tree)\b.{0,50}$|(?:branch|files?|location|author|status|severity|fmt|lint|test:?\w*):
     |the\ fix\ is\ \w+\.$|i(?:'ve)?\ found\ the\ \w+[.!]$|no\ response\ requested|api\ error""",
     re.VERBOSE,
 )
@@ -43,7 +44,7 @@ _OPENING_CHEER = re.compile(
 _STOCK_HEADING = re.compile(
     r"(?:(?:the|key|final|implementation|code|review|files?|new|modified|created|changed|changes?|made|of|summary"
     r"|overview|complete|completed|results?|analysis|details|context|what|was|i|did|done|tests?|added|findings"
-    r"|current|state|root|cause|problem|bug|fix|solution|next|steps|my|verdict|conclusion)\b[ :]*)+$"
+    r"|current|state|root|cause|problem|bug|fix|solution|next|steps|my|verdict|conclusion|example|additional)\b[ :]*)+$"
 )
 
 Form = Literal["heading", "item", "sentence"]
@@ -76,7 +77,7 @@ def sentences_of(markdown: str) -> list[Sentence]:
             heading = line.lower()
             is_subheading = sentences and sentences[-1].form == "heading"
             if line and not is_subheading and not _STOCK_HEADING.match(heading):
-                sentences.append(Sentence(line.rstrip(":"), "heading", number, heading))
+                sentences.append(Sentence(line.removeprefix("Summary: ").rstrip(":"), "heading", number, heading))
             continue
         form: Form = "item" if mark["item"] else "sentence"
         sentences += [Sentence(text, form, number, heading) for text in _telling_parts(line)]

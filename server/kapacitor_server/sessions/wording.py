@@ -71,7 +71,7 @@ class Outline:
 
 
 def _headline(text: str) -> str:
-    text = re.sub(r"\[image\]|\*\*|^\s*#+ ", "", text[:2000], flags=re.M).strip()
+    text = re.sub(r"\[image\]|\*\*|^[ \t]*#+ ", "", text[:2000], flags=re.M).strip()
     first_line = text.partition("\n")[0]
     if substance(first_line) >= 4:
         text = first_line
@@ -134,7 +134,7 @@ def _excerpt(markdown: str, limit: int) -> str:
     """Prose only, on one line: a cut code block or table would garble what follows it."""
     prose = re.sub(r"(?s)```.*?(?:```|\Z)", " … ", markdown[:MESSAGE_CHARS])
     prose = re.sub(r"(?m)^#+ (.*?):?$", r"\1:", prose)  # a heading leads into its paragraph
-    prose = re.sub(r"(?m)^\s*\|.*$|^-{3,}$|\*\*", "", prose)  # table rows, rules and bold marks
+    prose = re.sub(r"(?m)^[ \t]*\|.*$|^-{3,}$|\*\*", "", prose)  # table rows, rules and bold marks
     return closed(one_line(prose if prose.strip(" …\n") else markdown, limit))
 
 
@@ -156,10 +156,13 @@ def _later_requests(outline: Outline, first_request: str) -> list[str]:
     """Those of the main turns, wherever in the session they are. The opening ones stand in while none has a reply."""
     turns = outline.shortlist.turns
     events = [turn.start for turn in turns if turn.has_prompt] if turns else outline.shortlist.first_prompts
+    last_turn = outline.shortlist.current_turn
+    if last_turn and last_turn.has_prompt and last_turn.last_reply:  # its reply may be a bare "Good catch."
+        events = [*events, last_turn.start]
     prompts = [without_preamble(outline.said[event]) for event in events]
     typed = [prompt for prompt in prompts if substance(prompt) >= 3 and not _PASTED_OUTPUT.match(prompt)]
     later = [_excerpt(prompt, 120) for prompt in typed if _excerpt(prompt, _REQUEST_LENGTH) != first_request]
-    return list(dict.fromkeys(later))[:3]
+    return list(dict.fromkeys(later))[-4:]
 
 
 def _commit_line(commit: Commit) -> str:
