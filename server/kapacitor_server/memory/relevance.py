@@ -10,8 +10,11 @@ from kapacitor_server.search.query import parse_query
 from kapacitor_server.text.tokens import stem
 from kapacitor_server.text.variants import synonyms_of
 
-LEAST_CLOSENESS = 0.25
-"""A memory that holds none of the query's words is found only if it is this close in meaning."""
+LEAST_CLOSENESS = 0.3
+"""A memory that holds none of the query's words is found only if it is this close in meaning.
+
+Any two short texts about software are a little alike, so at 0.25 unrelated queries still found memories.
+"""
 
 
 class Candidate(Struct, frozen=True):
