@@ -1,7 +1,7 @@
 """Gets the model into the cache folder. A server does that in a process of its own.
 
-A thread could not be stopped when a download hangs. Converting a model would also hold the GIL against every request,
-and a crash in the model's runtime would end the server.
+A thread could not be stopped when a download hangs. The process also loads the model once, so that a model which crashes
+its runtime does not end the server.
 """
 
 import asyncio
