@@ -5,7 +5,7 @@ from hypothesis import settings
 from tests.support.browsers import launched_chromium
 from tests.support.people import Operator
 from tests.support.providers import MockProviders
-from tests.support.servers import SAMPLES, Server, running_stores
+from tests.support.servers import SAMPLES, Server, running_stores, wait_for
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -49,6 +49,17 @@ def server(stores, providers, tmp_path_factory):
         redis_url=stores.redis_url,
         **providers.settings,
     ) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def operator_with_meaning(stores, tmp_path_factory):
+    """Of a server with no setting for search by meaning, once it has loaded the default model."""
+    settings = {"database_url": stores.new_database(with_pgvector=True), "redis_url": stores.redis_url}
+    folder = tmp_path_factory.mktemp("meaning")
+    with Server(folder, **settings, semantic="") as server, Operator.of(server) as running:
+        member = running.team(folder).member("ada")
+        wait_for(lambda: member.get("/status")["meaning"] == "ready", seconds=600)
         yield running
 
 

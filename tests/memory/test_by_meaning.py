@@ -5,8 +5,7 @@ import pytest
 from kapacitor_server.operations import backups
 from kapacitor_server.operations.redacting import redact_other_records
 from kapacitor_server.text.leaks import value_redactor
-from tests.support.people import Operator
-from tests.support.servers import Server, wait_for
+from tests.support.servers import wait_for
 
 BILLING = "Customers were billed twice, so each payment now carries an idempotency key."
 IMAGES = "The landing page loads its hero image lazily, which took a second off the first paint."
@@ -14,16 +13,9 @@ ABOUT_BILLING = "duplicate credit card charges"
 ABOUT_IMAGES = "faster website pictures"
 
 
-@pytest.fixture(scope="module")
-def server_with_meaning(stores, tmp_path_factory):
-    settings = {"database_url": stores.new_database(with_pgvector=True), "redis_url": stores.redis_url}
-    with Server(tmp_path_factory.mktemp("meaning"), **settings, semantic="") as server, Operator.of(server) as operator:
-        yield operator
-
-
 @pytest.fixture
-def team(server_with_meaning, tmp_path):
-    return server_with_meaning.team(tmp_path)
+def team(operator_with_meaning, tmp_path):
+    return operator_with_meaning.team(tmp_path)
 
 
 def remember(person, content, **arguments):

@@ -6,11 +6,9 @@ import numpy as np
 from pytest import approx
 
 from kapacitor_server.search import bm25
-from kapacitor_server.search.fusion import BLENDED, fuse, standardised
 from kapacitor_server.search.keyword import scoring
 from kapacitor_server.search.keyword.passages import SlotKind
 from kapacitor_server.search.matches import Location, Match
-from kapacitor_server.search.meaning.engine import rank_pieces
 
 USER, ASSISTANT, EMPTY = SlotKind.USER, SlotKind.ASSISTANT, SlotKind.EMPTY
 
@@ -109,34 +107,3 @@ def test_a_header_is_the_hit_if_a_given_title_holds_more_or_no_event_matches():
     assert hit_with_header(SlotKind.TITLE, header_weight=4).window == -7
     assert hit_with_header(SlotKind.DERIVED, header_weight=4).window == 100
     assert hit_with_header(SlotKind.DERIVED, header_weight=4, event_weight=0).window == -7
-
-
-def test_a_second_close_piece_lifts_its_session_and_a_distant_one_is_weak():
-    pieces = [match(1, 0.6), match(2, 0.58), match(2, 0.5, event_index=9), match(3, 0.2)]
-    assert rank_pieces(pieces, per_session=True) == [
-        match(2, approx(0.7 * 0.58 + 0.3 * 0.5)),
-        match(1, approx(0.7 * 0.6 + 0.3 * 0.2)),
-        match(3, approx(0.2), is_weak=True),
-    ]
-    assert [found.score for found in rank_pieces(pieces, per_session=False)] == [0.6, 0.58, 0.5, 0.2]
-
-
-def test_scores_are_standardised_with_an_absent_one_just_below_the_lowest():
-    assert standardised([1, 3]) == approx([-1, 1])
-    assert standardised([10, None]) == approx([1, -1])
-
-
-def test_meaning_breaks_a_near_tie_and_adds_sessions_unless_words_are_required():
-    by_keyword = [match(1, 10.0), match(2, 9.9), match(3, 2.0)]
-    by_meaning = [match(2, 0.8, event_index=5), match(4, 0.7), match(1, 0.3), match(5, 0.2, is_weak=True)]
-
-    def fused(keyword_must_match):
-        return fuse(by_keyword, by_meaning, per_session=True, keyword_must_match=keyword_must_match)
-
-    assert [found.session_id for found in fused(False)] == [2, 1, 4, 3]
-    assert fused(True) == [by_keyword[1], by_keyword[0], by_keyword[2]]
-
-
-def test_past_the_blended_matches_the_keyword_order_goes_on():
-    by_keyword = [match(number, 100 - number) for number in range(BLENDED + 3)]
-    assert fuse(by_keyword, [], per_session=True, keyword_must_match=False) == by_keyword

@@ -19,6 +19,7 @@ _OLDEST_POSTGRES = 15
 # The files in `migrations/` that need pgvector, each with the tables that it creates. A database may lack them all.
 _SEMANTIC_FILES = {
     "semantic.sql": ("embeddings", "embedding_progress"),
+    "semantic_sessions.sql": ("session_vectors", "session_vector_progress"),
     "semantic_memories.sql": ("memory_vectors",),
 }
 SEMANTIC_TABLES = tuple(table for tables in _SEMANTIC_FILES.values() for table in tables)

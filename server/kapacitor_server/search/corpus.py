@@ -10,11 +10,14 @@ from numpy.typing import NDArray
 
 from kapacitor_server.db.pool import Tx
 from kapacitor_server.search.forks import Fork, repeating_forks
-from kapacitor_server.search.texts import Tier
+from kapacitor_server.search.texts import TIERS_OF_EVENTS, Tier
 from kapacitor_server.sessions.selection import Selection
 
+Sessions = NDArray[np.intp]
+"""Positions in the corpus."""
+
 # The layout of `sessions.search_counts`.
-_PACKED_SESSION = np.dtype([("id", ">i8"), ("events", ">i4"), ("terms", ">i4", len(Tier))])
+_PACKED_SESSION = np.dtype([("id", ">i8"), ("events", ">i4"), ("terms", ">i4", len(TIERS_OF_EVENTS))])
 
 
 def _counts_and_forks_sql(selection: Selection) -> LiteralString:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from msgspec import Struct
 
-from kapacitor.contract.advice import AS_ARGUMENTS, advice_on_current_session, advice_on_more
+from kapacitor.contract.advice import AS_ARGUMENTS, advice_on_current_session, advice_on_more, advice_on_rewording
 from kapacitor_server.search.arguments import EXTRA_TIERS, MAX_OFFSET
 from kapacitor_server.search.findings import MeaningFindings, WordFindings
 from kapacitor_server.search.plan import CURRENT_SESSION, Plan
@@ -52,6 +52,8 @@ def describe_search(plan: Plan, outcome: Outcome, *, with_advice: bool) -> Cover
     filters = _filters(plan)
     notes = list(_notes(plan, outcome))
     if with_advice:
+        if outcome.is_weak:
+            notes.append(f"The best hit is weak. {advice_on_rewording(AS_ARGUMENTS)}")
         notes += advice_on_more(outcome.more_in, outcome.next_offset, AS_ARGUMENTS)
         if CURRENT_SESSION in filters:
             filters[CURRENT_SESSION] = advice_on_current_session(AS_ARGUMENTS)
@@ -97,12 +99,12 @@ def _notes(plan: Plan, outcome: Outcome) -> Iterator[str]:
             yield f"For “{respelling.word}”, did you mean “{respelling.nearest}”?"
     if outcome.words.missing:
         yield f"Not in what was searched: {', '.join(outcome.words.missing)}."
-    if outcome.meaning.is_unavailable:
-        yield "Search by meaning is off on this server, so only keywords were used."
+    if outcome.meaning.why_unavailable:
+        yield f"Only keywords were used. {outcome.meaning.why_unavailable}"
     if outcome.meaning.pending_events:
         yield f"{outcome.meaning.pending_events:,} events are not yet searchable by meaning."
     if outcome.meaning.ranked_alone:
-        yield "Meaning covers prompts and replies only, and its nearest 300 passages."
+        yield "Meaning covers summaries, prompts and replies, and not tool calls."
     if outcome.had_no_words:
         yield "The query has no word to look for. Add one."
     if outcome.counted_only:

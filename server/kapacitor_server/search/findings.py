@@ -29,7 +29,7 @@ class WordFindings:
 @dataclass(frozen=True)
 class MeaningFindings:
     mode: Literal["keyword", "meaning", "both"] = "keyword"
-    is_unavailable: bool = False
-    """The caller asked for both ways, but this server has no search by meaning."""
+    why_unavailable: str = ""
+    """Set if the caller asked for both ways, and this server cannot search by meaning."""
     ranked_alone: bool = False
     pending_events: int = 0

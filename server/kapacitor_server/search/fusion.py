@@ -1,47 +1,72 @@
-"""Blends the rankings by keyword and by meaning into one. Pure."""
+"""Blends the scores by keyword, of every wording, and by meaning into one. Pure.
 
-from collections.abc import Hashable, Sequence
+Each array has one entry for each candidate, which is a session or an event.
+
+Measured, and no better: z-scores, fixed weights, and taking the mean vector off the query's.
+"""
+
+from collections.abc import Sequence
 
 import numpy as np
 
 from kapacitor_server.search.bm25 import Floats
-from kapacitor_server.search.matches import Match
 
-MEANING_SHARE = 0.35
-BLENDED = 16
-"""So many of each ranking are blended. The rest of the keyword ranking follows, so that pages stay in step."""
-_ABSENT_SHARE = 0.9
+QUERY_SHARE_BESIDE_ALTERNATIVES = 0.4
+"""The caller gives alternatives because the query may lack the right words."""
+NOTES_WEIGHT = 1.5
+RIVAL_RANK = 5
 
+# Each of these tables is a line through its points: inputs first, then outputs.
+_KEYWORD_WEIGHT_BY_SURENESS = ((0, 0.2, 0.6, 1), (0.3, 1, 1, 2))
+_MEANING_WEIGHT_BY_LEAD = ((0.22, 0.42), (9, 2.5))
 
-def fuse(
-    by_keyword: Sequence[Match], by_meaning: Sequence[Match], *, per_session: bool, keyword_must_match: bool
-) -> list[Match]:
-    """Where both engines found the same session, the keyword engine's event is the one shown."""
-
-    def identity(match: Match) -> Hashable:
-        return match.session_id if per_session else match.location
-
-    keyword = {identity(match): match for match in by_keyword[:BLENDED]}
-    meaning = {identity(match): match for match in by_meaning}
-    candidates: dict[Hashable, Match] = {}
-    if not keyword_must_match:
-        close = [match for match in by_meaning if not match.is_weak]
-        candidates |= {identity(match): match for match in close[:BLENDED]}
-    candidates |= keyword
-    if not candidates:
-        return []
-
-    keyword_scores = standardised([keyword[key].score if key in keyword else None for key in candidates])
-    meaning_scores = standardised([meaning[key].score if key in meaning else None for key in candidates])
-    blended_scores = (1 - MEANING_SHARE) * keyword_scores + MEANING_SHARE * meaning_scores
-    unordered = list(candidates.values())
-    blended = [unordered[position] for position in np.argsort(-blended_scores, kind="stable")]
-    return blended + [match for match in by_keyword[BLENDED:] if identity(match) not in candidates]
+WEAK_SURENESS = 0.5
+WEAK_HELD_SHARE = 0.9
+WEAK_CLOSENESS = 0.5
 
 
-def standardised(scores: Sequence[float | None]) -> Floats:
-    """Z-scores, which put the two engines on one scale. None counts as a little below the lowest score."""
-    lowest = min((score for score in scores if score is not None), default=0)
-    values = np.array([lowest * _ABSENT_SHARE if score is None else score for score in scores], float)
-    z_scores: Floats = (values - values.mean()) / (values.std() + 1e-9)
-    return z_scores
+def of_all_wordings(scores_by_wording: Sequence[Floats]) -> Floats:
+    """The query's own scores come first. Scores are added as they are, so a wording that matches little adds little."""
+    of_query, *of_alternatives = scores_by_wording
+    if not of_alternatives:
+        return of_query
+    total: Floats = QUERY_SHARE_BESIDE_ALTERNATIVES * of_query + np.sum(of_alternatives, axis=0)
+    return total
+
+
+def lead(scores: Floats) -> float:
+    """How far the best stands above the fifth: 0 if they are level, and 1 if fewer than five match."""
+    if np.count_nonzero(scores) < RIVAL_RANK:
+        return 1
+    *_, rival, _, _, _, best = np.sort(scores)
+    return float(1 - rival / best)
+
+
+def blend(by_keyword: Floats, closeness: Floats, *, sureness: float, wordings: int) -> Floats:
+    """Meaning decides where many candidates match the words about equally, and words where one matches them well.
+
+    `sureness` is the best keyword score as a share of the query's weight. It is near 1 for a question in the session's
+    own words, and near 0.3 for one that shares only everyday words with it.
+    """
+    relative = by_keyword / by_keyword.max() if by_keyword.any() else by_keyword
+    keyword_weight = np.interp(sureness, *_KEYWORD_WEIGHT_BY_SURENESS)
+    # Only the query is embedded, so meaning counts as much as one of the wordings.
+    meaning_weight = np.interp(lead(by_keyword), *_MEANING_WEIGHT_BY_LEAD) / wordings
+    blended: Floats = keyword_weight * relative + meaning_weight * _without_gaps(closeness, relative)
+    return blended
+
+
+def _without_gaps(closeness: Floats, relative_keyword_scores: Floats) -> Floats:
+    """What has no vector yet is taken to be as close as its words suggest, so that a new session is not buried."""
+    is_known = ~np.isnan(closeness)
+    if is_known.all():
+        return closeness
+    if not is_known.any():
+        return np.zeros(len(closeness))
+    typical, closest = np.median(closeness[is_known]), closeness[is_known].max()
+    return np.where(is_known, closeness, typical + relative_keyword_scores * (closest - typical))
+
+
+def holds_little(sureness: float, held_share: float) -> bool:
+    """Whether a match lacks much of a wording. `held_share` is the share of its weight in the match's best window."""
+    return sureness < WEAK_SURENESS and held_share < WEAK_HELD_SHARE

@@ -1,6 +1,6 @@
-"""What an engine is asked, and what it answers."""
+"""What a ranking gives."""
 
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 
 class Location(NamedTuple):
@@ -19,12 +19,10 @@ class Match(NamedTuple):
     score: float
     """Comparable only with the scores of the same engine."""
     location: Location
+
+
+class Ranked(NamedTuple):
+    matches: list[Match]
+    """Best first, and at least as many as were wanted if there are that many."""
     is_weak: bool = False
-    """Not worth showing by itself, though it may lift the same match from another engine."""
-
-
-class Engine(Protocol):
-    """Ranks the sessions, or the events, of the one plan that it was made for."""
-
-    async def rank(self, wanted: int) -> list[Match]:
-        """Best first, and at least `wanted` if there are that many. The order must not depend on `wanted`."""
+    """Even the best match is unlikely to be what was asked for."""

@@ -67,8 +67,7 @@ def parse_query(text: str, also_excluded: Sequence[str] = ()) -> Query:
         words = piece["quoted"] or piece[0]
         if not phrase_words(words):  # only punctuation
             continue
-        is_exclusion = piece["minus"] if piece["quoted"] else _EXCLUDED.fullmatch(words)
-        if is_exclusion:
+        if _is_exclusion(piece):
             excluded.append(_exclusion(words.removeprefix("-")))
         elif piece["quoted"]:
             phrases.append(Phrase.of(words))
@@ -88,6 +87,16 @@ def parse_query(text: str, also_excluded: Sequence[str] = ()) -> Query:
             f"Only the first {MAX_TERMS} terms, {MAX_CONDITIONS} phrases and {MAX_CONDITIONS} exclusions count."
         )
     return Query(terms[:MAX_TERMS], phrases[:MAX_CONDITIONS], excluded[:MAX_CONDITIONS], notes)
+
+
+def without_exclusions(text: str) -> str:
+    """What the query asks for. A model would take an excluded word as one more to look for."""
+    kept = _PIECE.sub(lambda piece: "" if _is_exclusion(piece) else piece[0], text.translate(_STRAIGHT_QUOTES))
+    return kept.strip()
+
+
+def _is_exclusion(piece: re.Match[str]) -> bool:
+    return bool(piece["minus"] if piece["quoted"] else _EXCLUDED.fullmatch(piece[0]))
 
 
 def _terms(text: str, correctable: bool) -> list[Term]:

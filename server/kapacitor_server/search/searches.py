@@ -30,7 +30,7 @@ class SearchResult(Struct):
 async def search_sessions(ctx: Context, arguments: SearchArguments, *, with_advice: bool = True) -> SearchResult:
     if not arguments.query and not arguments.asks_for_a_list:
         raise Invalid("Give a query. To list the newest sessions, give a limit or a filter, such as since or author.")
-    embedded = await embed_query(ctx.services, arguments)  # before a connection is taken from the pool
+    embedded = embed_query(ctx.services, arguments)
     async with ctx.read() as tx:
         plan = await make_plan(tx, Goal.SESSIONS, arguments, ctx.place)
         if arguments.query:
@@ -45,7 +45,7 @@ async def search_turns(ctx: Context, arguments: TurnArguments, *, with_advice: b
     arguments.require_query()
     if arguments.hits_per_session > 1:
         raise Invalid("hits_per_session is for a search of sessions. A search of turns gives every matching turn.")
-    embedded = await embed_query(ctx.services, arguments)
+    embedded = embed_query(ctx.services, arguments)
     async with ctx.read() as tx:
         plan = await make_plan(tx, Goal.TURNS, arguments, ctx.place)
         hits, outcome = await _ranked_page(ctx, tx, plan, arguments, embedded)

@@ -28,6 +28,11 @@ class Tier(IntEnum):
     DEFAULT = 0
     THINKING = 1
     TOOL_OUTPUT = 2
+    NOTES = 3
+    """A second copy of a written note, which is scored apart from the transcript."""
+
+
+TIERS_OF_EVENTS = (Tier.DEFAULT, Tier.THINKING, Tier.TOOL_OUTPUT)
 
 
 class Header(NamedTuple):
@@ -40,7 +45,8 @@ class Header(NamedTuple):
 
 
 def header_of(texts: SessionTexts) -> Header:
-    return Header(texts.title, texts.searchable_summary, texts.plan or "", texts.branch or "")
+    summary = "\n".join([texts.searchable_summary, *texts.written_topics])
+    return Header(texts.title, summary, texts.plan or "", texts.branch or "")
 
 
 def indexed_texts(event: Event) -> Iterator[tuple[Tier, str]]:

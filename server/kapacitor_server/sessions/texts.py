@@ -70,8 +70,10 @@ class SessionTexts(Struct, frozen=True):
 
     @property
     def searchable_summary(self) -> str:
-        if self.written_summary:
-            return self.written_summary
+        return self.written_summary or self.searchable_derived_summary
+
+    @property
+    def searchable_derived_summary(self) -> str:
         sections = self.sections
         return as_searchable_text(sections) if sections else self.derived_summary
 

@@ -8,9 +8,11 @@ import numpy as np
 
 from kapacitor_server.db.pool import Tx
 from kapacitor_server.search.bm25 import Floats, idf
+from kapacitor_server.search.corpus import Sessions
 from kapacitor_server.search.findings import WordFindings
 from kapacitor_server.search.forks import Fork
-from kapacitor_server.search.keyword.ranking import NO_CANDIDATE, Ranking, Sessions
+from kapacitor_server.search.keyword.notes import note_scores
+from kapacitor_server.search.keyword.ranking import NO_CANDIDATE, Ranking
 from kapacitor_server.search.keyword.reader import IndexReader
 from kapacitor_server.search.keyword.requirements import Requirements, requirements_of
 from kapacitor_server.search.keyword.terms import ChosenTerms, choose_terms
@@ -58,6 +60,27 @@ class KeywordEngine:
     async def best_in(self, sessions: Sessions) -> list[Match]:
         """Best first, the match of each of these sessions that has one."""
         return await self._ranking.best_in(sessions) if self._has_candidates else []
+
+    async def note_scores(self) -> Floats:
+        """By position in the corpus, how well each session's written note matches."""
+        is_about_events = self._plan.speaker or self._plan.stream_ids is not None
+        if is_about_events or not self._has_candidates:
+            return np.zeros(len(self._plan.corpus))
+        return await note_scores(self._index, [term.forms for term in self._terms.scored], self._weights)
+
+    @functools.cached_property
+    def total_weight(self) -> float:
+        """Of the query's own words, without their synonyms. It is never 0."""
+        if not self._has_candidates:
+            return 1
+        return float(sum(self._weights[alternatives[0]] for alternatives in self._terms.alternatives)) or 1
+
+    def held_share(self, session: int) -> float:
+        """How much of the query one window of a session holds. A match that has the required words lacks nothing."""
+        if not self._has_candidates:
+            return 0
+        held = self._ranking.most_weight_held(session) / self.total_weight
+        return 1 if self.has_requirements and self._ranking.has_candidate_in(session) else held
 
     @property
     def findings(self) -> WordFindings:

@@ -14,7 +14,7 @@ from kapacitor_server.search.keyword.passages import (
     passage_id,
     window_of,
 )
-from kapacitor_server.search.texts import Tier, header_of
+from kapacitor_server.search.texts import TIERS_OF_EVENTS, Tier, header_of
 from kapacitor_server.sessions.events import events_between
 from kapacitor_server.sessions.model import Session
 from kapacitor_server.sessions.texts import SessionTexts
@@ -33,9 +33,9 @@ _MOVE_TO_REPO = (
     "UPDATE passages SET repo_key = :repo WHERE tenant_id = :tenant AND session_id = :session AND repo_key <> :repo"
 )
 # An id's last two bits are its tier. Each part of a passage repeats the count of the whole.
-_TERMS_BY_TIER = """
+_TERMS_BY_TIER = f"""
     SELECT id & 3 AS tier, sum(term_count) FROM passages WHERE tenant_id = :tenant AND session_id = :session AND part = 0
-    GROUP BY tier"""
+    AND id & 3 <> {Tier.NOTES:d} GROUP BY tier"""
 _MERGE_PENDING_LIST = "SELECT gin_clean_pending_list('passages_terms')"
 
 
@@ -86,12 +86,15 @@ class SessionIndex:
         window = header_window(self._session.id)
         size = sum(map(len, header))
         passages = await self._workers.run(size, build_passage, self._tx.tenant_id, window, Tier.DEFAULT, slots)
+        if texts.written_summary:
+            note = [(0, SlotKind.SUMMARY, f"{header.title}\n{header.summary}")]
+            passages += await self._workers.run(size, build_passage, self._tx.tenant_id, window, Tier.NOTES, note)
         await self._delete(window, window + 1)
         await self._insert(passages)
 
     async def term_counts(self) -> list[int]:
         """The session's length in each tier."""
-        counts = [0] * len(Tier)
+        counts = [0] * len(TIERS_OF_EVENTS)
         for tier, count in await self._tx.rows(_TERMS_BY_TIER, session=self._session.id):
             counts[tier] = count
         return counts

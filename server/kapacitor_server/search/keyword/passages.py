@@ -25,7 +25,7 @@ OVERFLOW_TERM = "..."
 """Marks each part of a passage that is too large for one tsvector. No text gives this term."""
 
 _SEQUENCE_MASK = (1 << SEQUENCE_BITS) - 1
-_TIER_MARKS = {Tier.DEFAULT: "/", Tier.THINKING: "~", Tier.TOOL_OUTPUT: "="}
+_TIER_MARKS = {Tier.DEFAULT: "/", Tier.THINKING: "~", Tier.TOOL_OUTPUT: "=", Tier.NOTES: "^"}
 _MAX_TSVECTOR_BYTES = 700_000  # PostgreSQL's limit is 1 MB
 _SHAPE = struct.Struct(f"<{PASSAGE_EVENTS}H{PASSAGE_EVENTS}B")  # each slot's length, then each slot's kind
 

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kapacitor_server.search.bm25 import Floats
+from kapacitor_server.search.corpus import Sessions
 from kapacitor_server.search.keyword import scoring
 from kapacitor_server.search.keyword.passages import SlotKind, location_of
 from kapacitor_server.search.keyword.postings import Postings, ScoredTerm
@@ -29,8 +30,6 @@ _BRANCH_SLOT = Header._fields.index("branch")
 
 Rows = NDArray[np.intp]
 """Positions in the list of candidate windows."""
-Sessions = NDArray[np.intp]
-"""Positions in the corpus."""
 
 
 class Ranking:
@@ -44,7 +43,8 @@ class Ranking:
         self._boosts = np.array([term.boost for term in terms], float)
         self._candidates = self._candidate_windows()
         self._session_scores = SessionScores.of(self._windows_by_term(), self._corpus.term_counts, self._boosts)
-        self._rough_scores = self._score_roughly(term_weights)
+        self._held_weights = self._weights_held_by_window(term_weights)
+        self._rough_scores = self._score_roughly()
 
     # Step 1
 
@@ -62,15 +62,26 @@ class Ranking:
             counts[:, number] += np.bincount(term.postings.sessions, minlength=len(self._corpus))
         return counts
 
-    def _score_roughly(self, term_weights: Floats) -> Floats:
+    def _weights_held_by_window(self, term_weights: Floats) -> Floats:
+        held_weights = np.zeros(len(self._candidates))
+        if len(self._candidates):
+            for term, weight in zip(self._terms, term_weights, strict=True):
+                held_weights[self._candidates.rows_shared_with(term.postings)] += weight
+        return held_weights
+
+    def most_weight_held(self, session: int) -> float:
+        """The summed weight of the terms in the session's fullest window."""
+        return float(self._held_weights[self._candidates.sessions == session].max(initial=0))
+
+    def has_candidate_in(self, session: int) -> bool:
+        return session in self._candidates.sessions
+
+    def _score_roughly(self) -> Floats:
         candidates = self._candidates
         if not len(candidates):
             return np.zeros(0)
-        held_weights = np.zeros(len(candidates))
-        for term, weight in zip(self._terms, term_weights, strict=True):
-            held_weights[candidates.rows_shared_with(term.postings)] += weight
         average_length = max(self._corpus.term_counts.sum() / self._index.total_windows, 1)
-        own_scores = scoring.window_scores(held_weights, candidates.term_counts, average_length)
+        own_scores = scoring.window_scores(self._held_weights, candidates.term_counts, average_length)
         session_scores = self._session_scores.of_all()[candidates.sessions]
         return scoring.with_session(session_scores, own_scores).round(9)  # rounding noise must not break a tie
 

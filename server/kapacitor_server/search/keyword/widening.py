@@ -10,7 +10,7 @@ from kapacitor_server.search.keyword.postings import Postings
 from kapacitor_server.search.keyword.reader import IndexReader
 from kapacitor_server.search.plan import Plan
 from kapacitor_server.search.query import Forms
-from kapacitor_server.search.texts import Tier
+from kapacitor_server.search.texts import TIERS_OF_EVENTS
 
 
 class Surroundings:
@@ -23,7 +23,7 @@ class Surroundings:
         """Whether each term is in any repo and any tier."""
         if not terms:
             return []
-        everywhere = replace(await self._in_all_repos(), tiers=list(Tier))
+        everywhere = replace(await self._in_all_repos(), tiers=TIERS_OF_EVENTS)
         return [bool(postings) for postings in await everywhere.postings(terms)]
 
     async def count_with_any(self, terms: Sequence[Forms]) -> dict[str, int]:

@@ -1,85 +1,109 @@
-"""Ranks by how close each embedded piece of speech is to the query."""
+"""Measures how close each embedded piece of the searched sessions is to the query."""
 
 import asyncio
-from collections.abc import Hashable, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from kapacitor_server.context import Services
 from kapacitor_server.db.pool import Tx
 from kapacitor_server.problems import Invalid
 from kapacitor_server.search.arguments import SearchArguments
-from kapacitor_server.search.matches import Location, Match
+from kapacitor_server.search.corpus import Corpus
+from kapacitor_server.search.forks import Fork
 from kapacitor_server.search.meaning.availability import ready_embedder, why_no_meaning
-from kapacitor_server.search.meaning.embeddings import STREAMS_WITH_PROGRESS, as_vector
+from kapacitor_server.search.meaning.pieces import PieceKind
+from kapacitor_server.search.meaning.scoring import Pieces
+from kapacitor_server.search.meaning.turn_vectors import STREAMS_WITH_PROGRESS, recipe_of
+from kapacitor_server.search.meaning.vectors import as_vector
 from kapacitor_server.search.plan import Goal, Plan
+from kapacitor_server.search.query import without_exclusions
+from kapacitor_server.search.texts import Header
+from kapacitor_server.text.embedding import Embedder
 
-RUNNER_UP_SHARE = 0.3
-"""A session with a second close piece is more likely to be about the question."""
-LEAST_SIMILARITY = 0.25
-NEAREST_PIECES = 300
+_PACKED = np.dtype([("session", ">i8"), ("stream", ">i8"), ("event", ">i4"), ("kind", ">i2"), ("similarity", ">f4")])
 
-# An exact scan of the searched sessions: an approximate index would be shared with what the caller cannot see.
-_NEAREST = f"""
-    SELECT e.session_id, e.stream_id, e.event_index, -(e.vector <#> (SELECT :vector::text::halfvec)) AS similarity
-    FROM embeddings e WHERE e.tenant_id = :tenant AND e.kind = ANY(:kinds) AND e.stream_id = ANY(ARRAY(
+# These are exact scans of the searched sessions: an approximate index would be shared with what the caller cannot see.
+_SIMILARITY = "float4send(-(v.vector <#> (SELECT :vector::text::halfvec))::real)"
+_OF_SEARCHED_STREAMS = f"""
+    embeddings v WHERE v.tenant_id = :tenant AND v.stream_id = ANY(ARRAY(
         SELECT st.id FROM {STREAMS_WITH_PROGRESS}
-        WHERE st.tenant_id = :tenant AND st.session_id = ANY(:sessions) AND st.live AND p.events_done > 0))
-    ORDER BY similarity DESC, e.stream_id, e.event_index LIMIT {NEAREST_PIECES}"""
+        WHERE st.tenant_id = :tenant AND st.session_id = ANY(:sessions) AND st.live AND p.events_done > 0))"""
+_SPOKEN = f"""
+    SELECT string_agg(int8send(v.session_id) || int8send(v.stream_id) || int4send(v.event_index) || int2send(v.piece)
+                      || {_SIMILARITY}, '')
+    FROM {_OF_SEARCHED_STREAMS} AND v.kind = coalesce(:speaker, v.kind)"""
+# A turn's vector stands at its last reply. For the person's own words, it is moved to the prompt.
+_PROMPTS = f"""
+    SELECT string_agg(int8send(v.session_id) || int8send(v.stream_id) || int4send((
+        SELECT index FROM events WHERE tenant_id = :tenant AND stream_id = v.stream_id AND index <= v.event_index
+        AND kind = 'user' ORDER BY index DESC LIMIT 1)) || int2send(v.piece) || {_SIMILARITY}, '')
+    FROM {_OF_SEARCHED_STREAMS} AND v.piece = {PieceKind.TURN:d}"""
+_OF_WHOLE_SESSIONS = f"""
+    SELECT string_agg(int8send(v.session_id) || int8send(-v.session_id) || int4send({Header._fields.index("summary")})
+                      || int2send(v.kind) || {_SIMILARITY}, '')
+    FROM session_vectors v
+    JOIN session_vector_progress p ON p.tenant_id = v.tenant_id AND p.session_id = v.session_id AND p.model = :model
+    JOIN sessions s ON s.tenant_id = v.tenant_id AND s.id = v.session_id AND s.main_stream_id = v.stream_id
+    WHERE v.tenant_id = :tenant AND v.session_id = ANY(:sessions)"""
+_SPOKEN_AND_OF_WHOLE_SESSIONS = f"SELECT coalesce(({_SPOKEN}), '') || coalesce(({_OF_WHOLE_SESSIONS}), '')"
 
 
 @dataclass(frozen=True)
 class EmbeddedQuery:
-    model: str
-    vector: str
+    embedder: Embedder
+    vector: "asyncio.Future[str]"
+    """Another thread makes it, while the keyword engine reads the index."""
 
 
-async def embed_query(services: Services, arguments: SearchArguments) -> EmbeddedQuery | None:
+def embed_query(services: Services, arguments: SearchArguments) -> EmbeddedQuery | None:
     """None if this search is by keyword alone."""
     embedder = ready_embedder(services)
     if arguments.mode == "meaning" and not embedder:
-        raise Invalid(f'{why_no_meaning(services)} Or use mode "keyword".')
+        raise Invalid(f'{why_no_meaning(services)} Until then, use mode "keyword".')
     mode = arguments.mode or ("keyword" if arguments.exact else "both")
-    if not embedder or not arguments.query or mode == "keyword":
+    text = without_exclusions(arguments.query)
+    if not embedder or not text or mode == "keyword":
         return None
-    vector = await asyncio.to_thread(as_vector, embedder, arguments.query)
-    return EmbeddedQuery(services.settings.semantic_model, vector)
+    return EmbeddedQuery(embedder, asyncio.get_running_loop().run_in_executor(None, as_vector, embedder, text))
 
 
-@dataclass(frozen=True)
-class MeaningEngine:
-    tx: Tx
-    plan: Plan
-    query: EmbeddedQuery
-    session_ids: list[int]
-    """Those of the plan's sessions that its phrases and exclusions leave."""
+async def read_pieces(
+    tx: Tx, plan: Plan, query: EmbeddedQuery, session_ids: list[int], repeating_forks: Mapping[int, Fork]
+) -> Pieces:
+    """`session_ids` are those of the plan's sessions that its phrases and exclusions leave."""
+    if plan.speaker == "user":
+        sql = _PROMPTS
+    elif plan.goal is Goal.SESSIONS and plan.speaker is None and plan.stream_ids is None:
+        sql = _SPOKEN_AND_OF_WHOLE_SESSIONS
+    else:
+        sql = _SPOKEN
+    model = query.embedder.name
+    packed = await tx.value(
+        sql, vector=await query.vector, model=model, recipe=recipe_of(model), sessions=session_ids, speaker=plan.speaker
+    )
+    rows = np.frombuffer(packed or b"", _PACKED)
+    rows = rows[~_is_copied(rows, plan.corpus, repeating_forks)]
+    if plan.stream_ids is not None:
+        rows = rows[np.isin(rows["stream"], list(plan.stream_ids))]
+    rows = rows[np.lexsort((rows["kind"], rows["event"], rows["stream"], -rows["similarity"]))]
+    return Pieces(
+        sessions=np.searchsorted(plan.corpus.ids, rows["session"]),
+        stream_ids=rows["stream"].astype(np.int64),
+        event_indexes=rows["event"].astype(np.int32),
+        kinds=rows["kind"].astype(np.int16),
+        closeness=query.embedder.closeness(rows["similarity"]),
+    )
 
-    async def rank(self, wanted: int) -> list[Match]:
-        """It always looks at the same number of pieces, however many matches are wanted."""
-        return rank_pieces(await self._nearest_pieces(), per_session=self.plan.goal is Goal.SESSIONS)
 
-    async def _nearest_pieces(self) -> list[Match]:
-        kinds = [self.plan.speaker] if self.plan.speaker else ["user", "assistant"]
-        nearest = await self.tx.rows(
-            _NEAREST, vector=self.query.vector, model=self.query.model, sessions=self.session_ids, kinds=kinds
-        )
-        pieces = []
-        for session_id, stream_id, event_index, similarity in nearest:
-            location = Location(stream_id, event_index)
-            fork = self.plan.corpus.repeating_forks.get(session_id)
-            if not (fork and fork.copied(location)):
-                pieces.append(Match(session_id, similarity, location))
-        return pieces
-
-
-def rank_pieces(nearest_first: Sequence[Match], *, per_session: bool) -> list[Match]:
-    """One match for each session or event, at its nearest piece. Pure."""
-    grouped: dict[Hashable, list[Match]] = {}
-    for piece in nearest_first:
-        grouped.setdefault(piece.session_id if per_session else piece.location, []).append(piece)
-    runner_up_share = RUNNER_UP_SHARE if per_session else 0
-    matches = []
-    for best, *others in grouped.values():
-        runner_up = others[0] if others else nearest_first[-1]  # a piece that was not read is no nearer than the last
-        score = (1 - runner_up_share) * best.score + runner_up_share * runner_up.score
-        matches.append(Match(best.session_id, score, best.location, is_weak=best.score < LEAST_SIMILARITY))
-    return sorted(matches, key=lambda match: -match.score)
+def _is_copied(rows: NDArray[Any], corpus: Corpus, repeating_forks: Mapping[int, Fork]) -> NDArray[np.bool_]:
+    is_copied = np.zeros(len(rows), bool)
+    for fork in repeating_forks.values():
+        is_copied |= (rows["stream"] == fork.main_stream_id) & (rows["event"] < fork.copied_events)
+        has_added_nothing = fork.copied_events >= corpus.event_counts[np.searchsorted(corpus.ids, fork.session_id)]
+        if has_added_nothing:  # then its digest describes the copy
+            is_copied |= (rows["session"] == fork.session_id) & (rows["kind"] == PieceKind.DIGEST)
+    return is_copied

@@ -17,7 +17,7 @@ FIRST_PAUSE_SECONDS = 5.0
 LONGEST_PAUSE_SECONDS = 900.0
 FIRST_FETCH_SECONDS = 600.0
 
-_MODULES_OF_THE_EXTRA = ("huggingface_hub", "onnxruntime", "tokenizers")
+_MODULES_OF_THE_EXTRA = ("huggingface_hub", "ml_dtypes", "onnx", "onnxruntime", "safetensors", "tokenizers")
 _STAGE_AFTER_FAILURE: dict[Fetched, MeaningStage] = {
     Fetched.FAILED: "no_model",
     Fetched.NO_EXTRA: "no_extra",
