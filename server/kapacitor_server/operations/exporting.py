@@ -68,6 +68,7 @@ class ExportedSession(Struct):
     summary_text: str
     plan: str | None
     streams: list[ExportedStream] = []
+    topics: list[str] = []
 
 
 async def own_sessions(ctx: Context, arguments: PageArguments) -> list[ExportedSession]:
@@ -91,6 +92,7 @@ def _exported(session: Session, texts: SessionTexts, streams: list[Stream]) -> E
         visibility=session.visibility,
         hidden=session.hidden,
         summary_text=texts.summary,
+        topics=texts.written_topics,
         plan=texts.plan,
         streams=[
             ExportedStream(
