@@ -7,6 +7,7 @@ from kapacitor_server.context import Context, Services
 from kapacitor_server.gateway.errors import as_problem
 from kapacitor_server.identity.github_checks import recheck_memberships
 from kapacitor_server.identity.tenants import as_operator, tenant_slugs
+from kapacitor_server.notes.background import write_next_notes
 from kapacitor_server.operations.retention import drop_expired_credentials, erase_expired
 from kapacitor_server.search.keyword.indexing import merge_recent_entries
 from kapacitor_server.search.meaning.embeddings import embed_pending
@@ -24,6 +25,8 @@ async def run_chores(services: Services) -> None:
     }
     if settings.github_client_id:
         schedule[_for_each_tenant(recheck_memberships)] = min(settings.github_recheck_seconds, 60)
+    if settings.llm_url:
+        schedule[_for_each_tenant(write_next_notes)] = min(max(settings.llm_quiet_seconds, 1), 30)
     if settings.semantic:
         schedule[_for_each_tenant(embed_pending)] = 2
     await asyncio.gather(*(_repeat(services, chore, seconds) for chore, seconds in schedule.items()))

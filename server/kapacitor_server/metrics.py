@@ -10,6 +10,7 @@ REQUESTS = Counter("kapacitor_requests", "Requests answered.", ["method", "route
 REQUEST_SECONDS = Histogram("kapacitor_request_seconds", "Time to the start of the answer.", ["method", "route"])
 EVENTS_STORED = Counter("kapacitor_events_stored", "Events in acknowledged uploads.")
 OUTAGES = Counter("kapacitor_outages", "Calls to a store that failed.", ["store"])
+MODEL_CALLS = Counter("kapacitor_model_calls", "Calls to the language model.", ["purpose", "outcome"])
 TRANSACTIONS = Gauge(
     "kapacitor_transactions", "Transactions that hold or wait for a connection.", multiprocess_mode="livesum"
 )

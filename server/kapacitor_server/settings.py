@@ -15,7 +15,7 @@ from kapacitor_server.problems import SetupError
 _URL_SCHEMES = {
     "database_url": ("postgresql", "postgres"),
     "redis_url": ("redis", "rediss", "unix"),
-    **dict.fromkeys(("public_url", "github_url", "github_api_url", "oidc_issuer"), ("https", "http")),
+    **dict.fromkeys(("public_url", "github_url", "github_api_url", "oidc_issuer", "llm_url"), ("https", "http")),
 }
 _SET_TOGETHER = (("github_client_id", "github_client_secret"), ("oidc_issuer", "oidc_client_id", "oidc_client_secret"))
 
@@ -93,6 +93,26 @@ class Settings(BaseSettings):
         description="A Hugging Face repo or a folder with `tokenizer.json` and `onnx/model_quantized.onnx` or "
         "`onnx/model.onnx`, mean-pooled. After a change everything is embedded again.",
     )
+    llm_url: str | None = Field(
+        None,
+        description="An OpenAI-compatible endpoint, such as `http://localhost:11434/v1`, that writes notes and rewords "
+        "queries. It is sent nothing until `tenant set TENANT --model on`.",
+    )
+    llm_model: str | None = Field(None, description="The name of the model at that endpoint.")
+    llm_key: str | None = Field(None, pattern=r"^[!-~]+$", repr=False, description="Its API key, if it needs one.")
+    llm_quiet_seconds: int = Field(
+        900, ge=0, le=10**7, description="How long after its last upload a session has its notes written."
+    )
+    llm_prompt_chars: int = Field(
+        12_000,
+        ge=2000,
+        le=60_000,
+        description="The longest prompt for notes. Allow 3 characters for a token of context.",
+    )
+    llm_timeout: float = Field(120, gt=0, le=3600, description="Seconds that the model has for a session's notes.")
+    llm_rewording_timeout: float = Field(
+        3, gt=0, le=20, description="Seconds that a search waits for the model to reword its query."
+    )
     github_client_id: str | None = Field(None, description="Of a GitHub OAuth app. Turns on sign-in with GitHub.")
     github_client_secret: str | None = Field(None, description="That app's secret.")
     github_url: str = Field("https://github.com", description="Change it for GitHub Enterprise Server.")
@@ -111,6 +131,8 @@ class Settings(BaseSettings):
             missing = [f"KAPACITOR_{name.upper()}" for name in names if not getattr(self, name)]
             if 0 < len(missing) < len(names):
                 raise ValueError(f"{' and '.join(missing)} must be set too, for that way of signing in")
+        if bool(self.llm_url) != bool(self.llm_model):
+            raise ValueError("KAPACITOR_LLM_URL and KAPACITOR_LLM_MODEL must be set together")
         if urlsplit(self.public_url).path:
             raise ValueError("KAPACITOR_PUBLIC_URL must have no path: give the server a host name of its own")
         return self

@@ -9,6 +9,7 @@ from kapacitor_server.arguments import Arguments
 from kapacitor_server.gateway.callers import Ctx, HttpRequest
 from kapacitor_server.gateway.openapi import described, from_body, from_query
 from kapacitor_server.identity import audit, grants, groups, links, members
+from kapacitor_server.language_model import consent
 from kapacitor_server.operations import departures
 
 
@@ -23,6 +24,16 @@ class Clearance(Arguments):
 @put("/me/default-visibility", operation_class=described(body=members.NewDefault))
 async def set_default(ctx: Ctx, request: HttpRequest) -> members.Me:
     return await members.set_default_visibility(ctx, (await from_body(members.NewDefault, request)).default_visibility)
+
+
+@get("/me/model", operation_class=described())
+async def model_use(ctx: Ctx) -> consent.ModelUse:
+    return await consent.describe_model_use(ctx)
+
+
+@put("/me/model", operation_class=described(body=consent.NewChoice))
+async def choose_model_use(ctx: Ctx, request: HttpRequest) -> consent.ModelUse:
+    return await consent.set_opted_out(ctx, (await from_body(consent.NewChoice, request)).opted_out)
 
 
 @post("/me/signin-link", operation_class=described())
@@ -100,6 +111,8 @@ ROUTES = [
     audit_log,
     own_signin_link,
     set_default,
+    model_use,
+    choose_model_use,
     list_tokens,
     create_token,
     revoke_token,

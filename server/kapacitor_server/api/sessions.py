@@ -12,6 +12,7 @@ from kapacitor_server.gateway.openapi import described, from_body, from_query
 from kapacitor_server.ingest import describing
 from kapacitor_server.ingest.describing import NewTitle
 from kapacitor_server.ingest.overview import Overview, overview
+from kapacitor_server.notes import missing
 from kapacitor_server.search.arguments import SearchArguments
 from kapacitor_server.search.searches import SearchResult, TurnArguments, search_sessions, search_turns
 from kapacitor_server.search.timeline import MonthZone, Timeline, search_timeline
@@ -39,6 +40,7 @@ class WrittenSummary(Arguments):
     title: Annotated[Text, at_most(1000)] | None = None
     summary_text: Annotated[Text, at_most(20_000)]
     topics: list[Annotated[Text, at_most(1000)]] = Field([], max_length=20)
+    only_if_missing: bool = Field(False, description="Answer 409 if the session has a written summary.")
 
 
 class Advice(Arguments):
@@ -93,7 +95,13 @@ async def session_summary(ctx: Ctx, request: HttpRequest, session_id: FromPath[s
 @put("/sessions/{session_id:str}/summary", status_code=204, operation_class=described(body=WrittenSummary))
 async def write_summary(ctx: Ctx, request: HttpRequest, session_id: FromPath[str]) -> None:
     written = await from_body(WrittenSummary, request)
-    await describing.store_written_summary(ctx, session_id, written.title, written.summary_text, written.topics)
+    store = missing.store_if_missing if written.only_if_missing else describing.store_written_summary
+    await store(ctx, session_id, written.title, written.summary_text, written.topics)
+
+
+@get("/me/unsummarised-sessions", operation_class=described(missing.UnsummarisedArguments))
+async def unsummarised(ctx: Ctx, request: HttpRequest) -> list[missing.Unsummarised]:
+    return await missing.unsummarised_sessions(ctx, from_query(missing.UnsummarisedArguments, request))
 
 
 @put("/sessions/{session_id:str}/title", status_code=204, operation_class=described(body=NewTitle))
@@ -140,6 +148,7 @@ ROUTES = [
     search,
     session_summary,
     write_summary,
+    unsummarised,
     rename,
     transcript,
     generations,

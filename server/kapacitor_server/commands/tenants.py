@@ -12,9 +12,12 @@ from kapacitor_server.commands.operator import confirm, on_server, on_tenant, te
 from kapacitor_server.context import Context, Services
 from kapacitor_server.identity import storage_limits, tenants
 from kapacitor_server.identity.audit import AuditArguments, read_log
+from kapacitor_server.language_model import consent, usage
+from kapacitor_server.language_model.endpoint import endpoint_host
 from kapacitor_server.operations.retention import count_expired, erase_expired
 from kapacitor_server.operations.tenant_erasing import erase_tenant
 
+_CAP = click.IntRange(0, 1_000_000)
 _yes = click.option("--yes", "-y", is_flag=True, help="Do not ask for confirmation.")
 
 
@@ -56,12 +59,34 @@ async def _show(ctx: Context) -> None:
     click.echo(f"Stored text: {storage_limits.readable_size(stored)}")
     click.echo(f"Quota:       {storage_limits.readable_size(allowed.quota_bytes) if allowed.quota_bytes else 'off'}")
     click.echo(f"Retention:   {counted(allowed.retention_days, 'day') if allowed.retention_days else 'off'}")
+    await _show_model(ctx)
+
+
+async def _show_model(ctx: Context) -> None:
+    settings = ctx.services.settings
+    policy = await consent.get_policy(ctx)
+    if not policy.enabled:
+        click.echo("Model:       off")
+        return
+    if settings.llm_url:
+        click.echo(f"Model:       on, {settings.llm_model} at {endpoint_host(settings)}")
+    else:
+        click.echo("Model:       on, but only for a server that has KAPACITOR_LLM_URL, which is not set here")
+    click.echo(f"Notes:       {_calls(await usage.get_usage(ctx, 'notes'), policy.daily_notes)}")
+    click.echo(f"Rewordings:  {_calls(await usage.get_usage(ctx, 'rewordings'), policy.daily_rewordings)}")
+
+
+def _calls(used: usage.Usage, cap: int) -> str:
+    line = f"{used.calls_today:,} of {counted(cap, 'call')} today"
+    if used.failures:
+        line += f"; {counted(used.failures, 'failure')} in a row, the last because {used.last_failure}"
+    return line
 
 
 @tenant.command("show")
 @tenant_argument
 def show_tenant(tenant_slug: str) -> None:
-    """Show what a tenant stores, its quota and its retention."""
+    """Show what a tenant stores, its quota, its retention and its use of the model."""
     on_tenant(tenant_slug, _show)
 
 
@@ -85,24 +110,45 @@ def _days(text: str) -> int:
 @tenant_argument
 @click.option("--retention-days", metavar="N|off", help="Erase sessions this long after their last activity.")
 @click.option("--quota", metavar="SIZE|off", help="The most transcript text to store, such as 50GB.")
+@click.option(
+    "--model",
+    type=click.Choice(["on", "off"]),
+    help="Send sessions, private ones too, and weakly matching queries to the model at KAPACITOR_LLM_URL.",
+)
+@click.option("--daily-notes", type=_CAP, metavar="N", help="The most calls a day for notes. It starts at 200.")
+@click.option("--daily-rewordings", type=_CAP, metavar="N", help="The most for queries. It starts at 1000.")
 @_yes
-def set_tenant(tenant_slug: str, retention_days: str | None, quota: str | None, yes: bool) -> None:
-    """Set a tenant's retention or storage quota. Both start off."""
+def set_tenant(
+    tenant_slug: str,
+    retention_days: str | None,
+    quota: str | None,
+    yes: bool,
+    model: str | None = None,
+    daily_notes: int | None = None,
+    daily_rewordings: int | None = None,
+) -> None:
+    """Set a tenant's retention, storage quota or use of the language model. All start off."""
+    enabled = None if model is None else model == "on"
+    model_options = {"enabled": enabled, "daily_notes": daily_notes, "daily_rewordings": daily_rewordings}
+    model_changes = {name: value for name, value in model_options.items() if value is not None}
     changes: dict[str, int | None] = {}
     if retention_days is not None:
         changes["retention_days"] = None if retention_days == "off" else _days(retention_days)
     if quota is not None:
         changes["quota_bytes"] = None if quota == "off" else _size(quota)
-    if not changes:
-        raise click.UsageError("Give --retention-days or --quota.")
+    if not changes and not model_changes:
+        raise click.UsageError("Give --retention-days or --quota, or --model, --daily-notes or --daily-rewordings.")
     days = changes.get("retention_days")
     due = on_tenant(tenant_slug, lambda ctx: count_expired(ctx, days)) if days else 0
     if due:
         confirm(f"This erases {counted(due, 'session')} now, for good.", yes)
 
     async def apply(ctx: Context) -> None:
-        await storage_limits.set_limits(ctx, changes)
-        await erase_expired(ctx)
+        if model_changes:
+            await consent.change_policy(ctx, model_changes)
+        if changes:
+            await storage_limits.set_limits(ctx, changes)
+            await erase_expired(ctx)
         await _show(ctx)
 
     on_tenant(tenant_slug, apply)

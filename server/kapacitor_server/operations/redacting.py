@@ -15,6 +15,7 @@ from kapacitor_server.identity.grants import GRANT_NAMES
 from kapacitor_server.identity.redaction_rules import tenant_rules
 from kapacitor_server.ingest.sources import READER_STATES, STRAY_TEXTS
 from kapacitor_server.memory.store import MEMORY_TEXTS, VERSION_TEXTS, reindex_memories
+from kapacitor_server.notes.ledger import NOTE_COPIES
 from kapacitor_server.operations.reindexing import reindex_session
 from kapacitor_server.operations.walking import for_each_session
 from kapacitor_server.search.meaning.embeddings import forget_embeddings
@@ -29,7 +30,16 @@ from kapacitor_server.sessions.texts import texts_of
 Redactor = Callable[[str], str]
 
 # Every column that holds people's text. The index and the derived summaries are rebuilt from these.
-_OF_A_SESSION = (EVENT_TEXTS, ACTIVITY_TEXTS, STRAY_TEXTS, STREAM_LABELS, READER_STATES, SESSION_TEXTS, SESSION_LABELS)
+_OF_A_SESSION = (
+    EVENT_TEXTS,
+    ACTIVITY_TEXTS,
+    STRAY_TEXTS,
+    STREAM_LABELS,
+    READER_STATES,
+    SESSION_TEXTS,
+    SESSION_LABELS,
+    NOTE_COPIES,
+)
 _OF_THE_TENANT = (MEMORY_TEXTS, VERSION_TEXTS, STATUS_NOTES, GRANT_NAMES)
 
 

@@ -9,6 +9,7 @@ from kapacitor_server.identity import grants, members
 from kapacitor_server.identity.admission import connected_providers
 from kapacitor_server.identity.providers import provider_titles
 from kapacitor_server.identity.storage_limits import get_limits
+from kapacitor_server.language_model import consent
 from kapacitor_server.web.browser import from_form
 from kapacitor_server.web.pages import link, page, redirect
 
@@ -20,10 +21,12 @@ async def _settings(ctx: Context, request: HttpRequest, new_token: str | None = 
         form_leaves_site=True,
         me=await members.describe_me(ctx),
         limits=await get_limits(ctx),
+        model=await consent.describe_model_use(ctx),
         grants=await grants.list_grants(ctx),
         providers=provider_titles(ctx.services.settings),
         connected=await connected_providers(ctx),
         saved="saved" in request.query_params,
+        saved_model="saved_model" in request.query_params,
         new_token=new_token,
     )
 
@@ -39,6 +42,12 @@ async def set_default(ctx: Ctx, request: HttpRequest) -> Response[str]:
     return redirect(request, link("/settings", saved=1))
 
 
+@post("/settings/model")
+async def choose_model_use(ctx: Ctx, request: HttpRequest) -> Response[str]:
+    await consent.set_opted_out(ctx, (await from_form(consent.NewChoice, request)).opted_out)
+    return redirect(request, link("/settings", saved_model=1) + "#model")
+
+
 @post("/settings/tokens")
 async def create_token(ctx: Ctx, request: HttpRequest) -> Response[str]:
     wanted = await from_form(grants.NewApiToken, request)
@@ -51,4 +60,4 @@ async def revoke(ctx: Ctx, request: HttpRequest, token_id: FromPath[int]) -> Res
     return redirect(request, "/settings")
 
 
-ROUTES = [settings_page, set_default, create_token, revoke]
+ROUTES = [settings_page, set_default, choose_model_use, create_token, revoke]
