@@ -37,7 +37,7 @@ _SECTIONS = {
         "sync": "recording",
         "ignore": "ignoring",
         "disable": "recording",
-        "summarize": "recording",
+        "summarize": "summarizing",
     },
     "Agents": {
         "integrations": "integrations",

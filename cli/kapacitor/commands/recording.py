@@ -1,16 +1,13 @@
-"""`sync`, `disable` and `summarize`."""
+"""`sync` and `disable`."""
 
 import click
 
-from kapacitor.agents.registry import HEADLESS
 from kapacitor.capture import disabling, sending
-from kapacitor.capture.summariser import summarise
 from kapacitor.capture.watching import scan_for_missed
 from kapacitor.commands.common import optional_session, session_or_current
 from kapacitor.commands.copies import report_misses, say_forks_keep_text
-from kapacitor.commands.output import counted, recall_notice, say
+from kapacitor.commands.output import counted, say
 from kapacitor.errors import CliError
-from kapacitor.remote.client import Client
 
 
 @click.command()
@@ -52,17 +49,3 @@ def disable(session_id: str | None) -> None:
             f"The erasure from {miss.destination} is queued, and a later hook or 'kapacitor sync' sends it: {miss.error}"
         )
     report_misses(found, disabled.missed, "erased")
-
-
-@click.command()
-@optional_session
-@click.option(
-    "--agent",
-    type=click.Choice(list(HEADLESS)),
-    help="Default: the summary_agent setting, or the first found.",
-)
-def summarize(session_id: str | None, agent: str | None) -> None:
-    """Have your own agent write a session's title and summary. This spends its quota."""
-    written = summarise(Client(), session_or_current(session_id), agent)
-    recall_notice()
-    say(f"{written['title']}\n\n{written['summary_text']}")

@@ -42,6 +42,7 @@ _WITH_BODY: dict[str, _Check] = {
     ),
     "POST /api/me/signin-link": _object(url=str),
     "POST /api/me/session-visibilities": _object(visibilities=dict),
+    "GET /api/me/unsummarised-sessions": _list_of(session_id=str, ended_at=str, characters=int),
     "GET /api/status": _object(own_sessions=int, visible_sessions=int, set_aside=list),
     "GET /api/redaction": _object(patterns=list),
     "GET /api/uploads/[^/]+": _object(deleted=bool, files=dict),
