@@ -8,6 +8,7 @@ from kapacitor_server.gateway.errors import as_problem
 from kapacitor_server.identity.github_checks import recheck_memberships
 from kapacitor_server.identity.tenants import as_operator, tenant_slugs
 from kapacitor_server.memory.vectors import embed_memories
+from kapacitor_server.notes.background import write_next_notes
 from kapacitor_server.operations.renewing import renew_summaries
 from kapacitor_server.operations.retention import drop_expired_credentials, erase_expired
 from kapacitor_server.search.keyword.indexing import merge_recent_entries
@@ -31,6 +32,8 @@ async def run_chores(services: Services) -> None:
     if settings.semantic is not False:
         schedule[_if_model_is_ready(_for_each_tenant(embed_pending))] = 2
         schedule[_if_model_is_ready(_for_each_tenant(embed_memories))] = 1
+    if settings.llm_url:
+        schedule[_for_each_tenant(write_next_notes)] = min(max(settings.llm_quiet_seconds, 1), 30)
     await asyncio.gather(*(_repeat(services, chore, seconds) for chore, seconds in schedule.items()))
 
 
