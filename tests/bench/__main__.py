@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from tests.bench import commits, locomo, redaction, release, scale, startup, team
+from tests.bench import commits, context, locomo, redaction, release, scale, startup, team
 from tests.bench.harness import hardware
 
 BENCHMARKS = {
@@ -11,6 +11,7 @@ BENCHMARKS = {
     "locomo": locomo,
     "team": team,
     "commits": commits,
+    "context": context,
     "release": release,
     "scale": scale,
     "redaction": redaction,
@@ -19,6 +20,7 @@ NEEDS_DATA = {
     "locomo": ["locomo"],
     "team": ["corpus"],
     "commits": ["corpus", "commit_questions"],
+    "context": ["corpus", "why_questions"],
     "release": ["corpus"],
 }
 
@@ -32,6 +34,7 @@ def main():
         "--commit-questions", type=Path, help='the same, in natural and vague pairs; a vague one has "alternatives"'
     )
     parser.add_argument("--notes", type=Path, help='JSON: [{"session_id", "title", "summary", "topics"}]')
+    parser.add_argument("--why-questions", type=Path, help="questions with the reasons that answer them")
     parser.add_argument("--locomo", type=Path, help="a folder of LoCoMo conversations, one JSON file each")
     parser.add_argument(
         "--agentsview", type=Path, help="the agentsview program; it runs in a network namespace, so as root"

@@ -26,9 +26,12 @@ class Worker:
         while self.write_next():
             pass
 
-    def reword(self, person, query):
+    def as_member(self, person, function, *arguments):
         caller = self.team.operator.call(authenticate, self.ctx.services, person.token)
-        return self.team.operator.call(rewordings, dataclasses.replace(self.ctx, caller=caller), query)
+        return self.team.operator.call(function, dataclasses.replace(self.ctx, caller=caller), *arguments)
+
+    def reword(self, person, query):
+        return self.as_member(person, rewordings, query)
 
     def end_pauses(self):
         self.team.sql("UPDATE model_usage SET paused_until = now()")

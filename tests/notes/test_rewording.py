@@ -4,6 +4,8 @@ import threading
 
 from kapacitor_server.identity.redaction_rules import add_pattern
 from kapacitor_server.language_model.consent import change_policy
+from kapacitor_server.search.arguments import SearchArguments
+from kapacitor_server.search.searches import search_sessions
 
 QUERIES = {"queries": ["idempotency key", "mailer retry"]}
 
@@ -58,3 +60,19 @@ def test_nonsense_gives_nothing_and_a_slow_model_is_left_alone_for_a_while(worke
     assert worker.reword(ada, "three") == []
     worker.end_pauses()
     assert worker.reword(ada, "three") == QUERIES["queries"]
+
+
+def test_only_a_weak_search_in_the_persons_own_words_is_reworded(worker, model, ada):
+    session = ada.upload("Add an idempotency key", "The mailer no longer sends on a retry.")
+    model.answer = QUERIES
+
+    def search(query, **arguments):
+        return worker.as_member(ada, search_sessions, SearchArguments(query=query, **arguments))
+
+    assert search("idempotency key").hits and not search('"same letter twice"').hits
+    assert not search("same letter twice", alternatives=["duplicate"]).hits and model.requests == []
+    found = search("same letter twice")
+    assert [hit.session_id for hit in found.hits] == [session] and found.coverage.reworded == QUERIES["queries"]
+    model.answer = 500, b"down"
+    found = search("the mailer posts identical letters on weekends")
+    assert found.hits and found.coverage.weak and not found.coverage.reworded

@@ -27,6 +27,8 @@ class Coverage(Struct, omit_defaults=True):
     """For a thin result: how many sessions match in `other_repos`, `thinking` or `tool_output`."""
     weak: bool = False
     """Even the best hit is unlikely to be what was asked for."""
+    reworded: list[str] = []
+    """The other wordings that the server's model added."""
 
 
 class Outcome(Struct, frozen=True):
@@ -37,6 +39,8 @@ class Outcome(Struct, frozen=True):
     more_in: Mapping[str, int] = {}
     had_no_words: bool = False
     is_weak: bool = False
+    matched_nothing: bool = False
+    reworded: list[str] = []
     cut_at: int | None = None
     """The end of the page, if more results follow it."""
     counted_only: int | None = None
@@ -74,6 +78,7 @@ def describe_search(plan: Plan, outcome: Outcome, *, with_advice: bool) -> Cover
         synonyms=dict(outcome.words.synonyms),
         more_in=dict(outcome.more_in),
         weak=outcome.is_weak,
+        reworded=outcome.reworded,
     )
 
 
@@ -97,6 +102,8 @@ def _notes(plan: Plan, outcome: Outcome) -> Iterator[str]:
             yield f"Searched for “{respelling.nearest}” in place of “{respelling.word}”."
         else:
             yield f"For “{respelling.word}”, did you mean “{respelling.nearest}”?"
+    if outcome.reworded:
+        yield f"The server's model added these wordings: {'; '.join(outcome.reworded)}."
     if outcome.words.missing:
         yield f"Not in what was searched: {', '.join(outcome.words.missing)}."
     if outcome.meaning.why_unavailable:

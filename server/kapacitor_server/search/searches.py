@@ -1,6 +1,7 @@
 """The searches for sessions and for single turns: plan, rank, fuse, then fetch one page of hits."""
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from kapacitor_server.context import Context
 from kapacitor_server.db.pool import Tx
@@ -13,6 +14,7 @@ from kapacitor_server.search.keyword.engine import KeywordEngine
 from kapacitor_server.search.matching import find_matches
 from kapacitor_server.search.meaning.engine import EmbeddedQuery, embed_query
 from kapacitor_server.search.plan import Goal, Plan, make_plan
+from kapacitor_server.search.rewording import rewordings
 
 _THIN_RESULT = 3
 
@@ -31,13 +33,29 @@ async def search_sessions(ctx: Context, arguments: SearchArguments, *, with_advi
     if not arguments.query and not arguments.asks_for_a_list:
         raise Invalid("Give a query. To list the newest sessions, give a limit or a filter, such as since or author.")
     embedded = embed_query(ctx.services, arguments)
+    plan, hits, outcome = await _sessions_page(ctx, arguments, embedded)
+    if _may_be_reworded(plan, arguments, outcome) and (reworded := await rewordings(ctx, arguments.query)):
+        with_rewordings = arguments.model_copy(update={"alternatives": reworded})
+        plan, hits, outcome = await _sessions_page(ctx, with_rewordings, embedded)
+        outcome = replace(outcome, reworded=reworded)
+    return _result(plan, arguments, hits, outcome, with_advice)
+
+
+async def _sessions_page(
+    ctx: Context, arguments: SearchArguments, embedded: EmbeddedQuery | None
+) -> tuple[Plan, list[Hit], Outcome]:
     async with ctx.read() as tx:
         plan = await make_plan(tx, Goal.SESSIONS, arguments, ctx.place)
         if arguments.query:
-            hits, outcome = await _ranked_page(ctx, tx, plan, arguments, embedded)
-        else:
-            hits, outcome = await _newest_page(tx, plan, arguments)
-    return _result(plan, arguments, hits, outcome, with_advice)
+            return plan, *await _ranked_page(ctx, tx, plan, arguments, embedded)
+        return plan, *await _newest_page(tx, plan, arguments)
+
+
+def _may_be_reworded(plan: Plan, arguments: SearchArguments, outcome: Outcome) -> bool:
+    """Someone who gave other wordings, or asked for certain words, gets what they asked for."""
+    chose_the_words = arguments.alternatives or plan.query.phrases or plan.exact or plan.all_terms
+    has_hope = len(plan.corpus) > 0 and not outcome.had_no_words
+    return (outcome.is_weak or outcome.matched_nothing) and has_hope and not chose_the_words
 
 
 async def search_turns(ctx: Context, arguments: TurnArguments, *, with_advice: bool = True) -> SearchResult:
@@ -77,6 +95,7 @@ async def _ranked_page(
         words=keyword.findings,
         meaning=matching.meaning,
         is_weak=matching.is_weak,
+        matched_nothing=not matches,
         more_in=await keyword.count_elsewhere(matches) if is_thin else {},
         had_no_words=not plan.query.terms and not plan.query.phrases,
         cut_at=page_end if len(matches) > page_end else None,

@@ -35,6 +35,8 @@ def _fenced(text: str) -> str:
 async def as_markdown(ctx: Context, session: Details) -> AsyncIterator[str]:
     facts = [session.owner, session.repo, session.branch, session.provider, f"{session.started_at:%Y-%m-%d %H:%M} UTC"]
     yield f"# {session.title}\n\n{' · '.join(filter(None, facts))}\n\n## Summary\n\n{session.summary.summary_text}\n\n"
+    if session.summary.topics:
+        yield "## Topics\n\n" + "".join(f"- {topic}\n" for topic in session.summary.topics) + "\n"
     if session.summary.plan:
         yield f"## Plan\n\n{session.summary.plan}\n\n"
     async for stream, event in every_event(ctx, session.session_id):
