@@ -40,7 +40,7 @@ def test_meaning_decides_among_level_matches_but_not_against_a_sure_one():
     level = fusion.blend(np.array([10, 8, 8, 8, 8.0]), closeness, sureness=0.3, wordings=1)
     assert level[:2] == approx([1 + 9 * 0.2, 0.8 + 9 * 0.5])
     sure = fusion.blend(np.array([10, 4, 4, 4, 4.0]), closeness, sureness=1, wordings=1)
-    assert sure[:2] == approx([2 + 2.5 * 0.2, 0.8 + 2.5 * 0.5])
+    assert sure[:2] == approx([3 + 2.5 * 0.2, 1.2 + 2.5 * 0.5])
 
 
 def test_a_session_without_vectors_keeps_the_place_that_its_words_earn():
@@ -86,3 +86,9 @@ def test_a_turn_is_its_prompt_and_last_reply_without_code_and_a_long_remark_stan
         (9, "assistant", TURN, "Why does the import hang?\nFixed It is now taken once."),
     ]
     assert [piece.kind for piece in spoken_pieces(speech, "", with_remarks=False)] == [TURN]
+
+
+def test_notes_count_most_where_no_transcript_matches_well():
+    of_transcripts, of_notes = np.array([4.0, 3, 0]), np.array([0, 2.0, 2])
+    assert fusion.with_notes(of_transcripts, of_notes, sureness=0.3) == approx([4, 3 + 1.5 * 2, 0])
+    assert fusion.with_notes(of_transcripts, of_notes, sureness=1) == approx([4, 3 + 0.3 * 2, 0])

@@ -1,6 +1,8 @@
 """Blends the scores by keyword, of every wording, and by meaning into one. Pure.
 
-Each array has one entry for each candidate, which is a session or an event.
+Each array has one entry for each candidate, which is a session or an event. A wording's *sureness* is its best keyword
+score as a share of its terms' weight. It is near 1 for a question in the session's own words, and near 0.3 for one that
+shares only everyday words with it.
 
 Measured, and no better: z-scores, fixed weights, and taking the mean vector off the query's.
 """
@@ -13,16 +15,22 @@ from kapacitor_server.search.bm25 import Floats
 
 QUERY_SHARE_BESIDE_ALTERNATIVES = 0.4
 """The caller gives alternatives because the query may lack the right words."""
-NOTES_WEIGHT = 1.5
 RIVAL_RANK = 5
 
 # Each of these tables is a line through its points: inputs first, then outputs.
-_KEYWORD_WEIGHT_BY_SURENESS = ((0, 0.2, 0.6, 1), (0.3, 1, 1, 2))
+_NOTES_WEIGHT_BY_SURENESS = ((0.5, 0.9), (1.5, 0.3))
+_KEYWORD_WEIGHT_BY_SURENESS = ((0, 0.2, 0.55, 1), (0.3, 1, 1, 3))
 _MEANING_WEIGHT_BY_LEAD = ((0.22, 0.42), (9, 2.5))
 
 WEAK_SURENESS = 0.5
 WEAK_HELD_SHARE = 0.9
 WEAK_CLOSENESS = 0.5
+
+
+def with_notes(of_transcripts: Floats, of_notes: Floats, sureness: float) -> Floats:
+    """Notes count for little once a transcript matches well, or a session that has none would lose to one that has."""
+    weight = np.interp(sureness, *_NOTES_WEIGHT_BY_SURENESS)
+    return np.where(of_transcripts > 0, of_transcripts + weight * of_notes, 0)
 
 
 def of_all_wordings(scores_by_wording: Sequence[Floats]) -> Floats:
@@ -38,16 +46,12 @@ def lead(scores: Floats) -> float:
     """How far the best stands above the fifth: 0 if they are level, and 1 if fewer than five match."""
     if np.count_nonzero(scores) < RIVAL_RANK:
         return 1
-    *_, rival, _, _, _, best = np.sort(scores)
-    return float(1 - rival / best)
+    best_first = np.sort(scores)[::-1]
+    return float(1 - best_first[RIVAL_RANK - 1] / best_first[0])
 
 
 def blend(by_keyword: Floats, closeness: Floats, *, sureness: float, wordings: int) -> Floats:
-    """Meaning decides where many candidates match the words about equally, and words where one matches them well.
-
-    `sureness` is the best keyword score as a share of the query's weight. It is near 1 for a question in the session's
-    own words, and near 0.3 for one that shares only everyday words with it.
-    """
+    """Meaning decides where many candidates match the words about equally, and words where one matches them well."""
     relative = by_keyword / by_keyword.max() if by_keyword.any() else by_keyword
     keyword_weight = np.interp(sureness, *_KEYWORD_WEIGHT_BY_SURENESS)
     # Only the query is embedded, so meaning counts as much as one of the wordings.

@@ -22,7 +22,7 @@ class ScoredWording:
         self._corpus = corpus
         self.hits = self._by_position(best)
         self._of_transcripts = self._estimates()
-        self.scores = self._of_transcripts + fusion.NOTES_WEIGHT * notes * (self._of_transcripts > 0)
+        self.scores = fusion.with_notes(self._of_transcripts, notes, self.sureness.max())
 
     @property
     def sureness(self) -> Floats:
