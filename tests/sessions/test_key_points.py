@@ -89,6 +89,11 @@ def test_an_older_summary_is_made_again_once(team, ada):
     assert summary_of(ada, session) == expected and team.sql("SELECT revision FROM session_texts") == revision
 
 
+def test_a_cause_that_is_announced_in_passing_is_quoted(ada):
+    session = ada.upload("Why do invoices double?", "Now I see the root cause. Two workers share one lease file.")
+    assert "**Cause:**\n- Two workers share one lease file. (event 1)" in summary_of(ada, session)["summary_text"]
+
+
 def test_a_cause_that_only_a_subagent_states_is_quoted(ada):
     records = claude_records("Why do invoices double?", Tool("Task", {"prompt": "Look"}, CAUSE), "Thanks.")
     records[2]["toolUseResult"] = {"agentId": "a1", "content": [{"type": "text", "text": CAUSE}]}

@@ -23,7 +23,7 @@ _PROGRESS = """
 _SPEECH_BETWEEN = f"""
     SELECT index AS event, kind, left(text, :chars) AS text FROM {_EVENTS} AND index >= :start AND index < :end
     AND (kind IN ('user', 'assistant') OR (kind = 'tool_result' AND subagent IS NOT NULL)) ORDER BY index"""
-_TEXTS_AT = f"SELECT index, left(text, :chars) FROM {_EVENTS} AND index = ANY(:events)"
+_SPEECH_AT = f"SELECT index AS event, kind, left(text, :chars) AS text FROM {_EVENTS} AND index = ANY(:events)"
 
 # A long session has thousands of edits, so the database counts them.
 _OWN_ACTIVITIES = f"""
@@ -76,7 +76,7 @@ async def _shortlist_from(tx: Tx, workers: Workers, session: Session, progress: 
 
 
 async def _outline(tx: Tx, session: Session, shortlist: Shortlist, opening_plan: str | None) -> Outline:
-    said = await tx.rows(_TEXTS_AT, stream=session.main_stream_id, events=shortlist.events, chars=MESSAGE_CHARS)
+    said = await tx.all(Speech, _SPEECH_AT, stream=session.main_stream_id, events=shortlist.events, chars=MESSAGE_CHARS)
     files = await tx.column(_EDITED_FILES, session=session.id, start=shortlist.start)
     results = await tx.rows(_RESULTS, session=session.id, start=shortlist.start)
     commits = [Commit(sha, message) for kind, sha, message in results if kind == "commit"]
@@ -84,7 +84,7 @@ async def _outline(tx: Tx, session: Session, shortlist: Shortlist, opening_plan:
     failures = [FailedCall(command, reason) for kind, command, reason in results if kind == "failure"]
     return Outline(
         shortlist=shortlist,
-        said=dict(said),
+        said={speech.event: speech.text for speech in said},
         opening_plan=opening_plan,
         files=files,
         commits=list(dict.fromkeys(commits)),

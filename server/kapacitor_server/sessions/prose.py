@@ -35,6 +35,7 @@ _EMPTY = re.compile(
     |the\ fix\ is\ \w+\.$|i(?:'ve)?\ found\ the\ \w+[.!]$|no\ response\ requested|api\ error""",
     re.VERBOSE,
 )
+_CAUSE_FOUND = re.compile(r"(?i)(?:now )?(?:i(?:'ve)? )?(?:see|found|understand) the (?:root cause|bug|problem)[.!] ")
 _GIVES_A_CHOICE = re.compile(r"\b(?:because|instead of|rather than|(?:go|stick) with)\b")
 _ANNOUNCEMENT = re.compile(r"(?i)\b(?:let me(?! know)|let's|i'll|i need to)\b[^?\n]*$|:$")
 _OPENING_CHEER = re.compile(
@@ -80,7 +81,9 @@ def sentences_of(markdown: str) -> list[Sentence]:
                 sentences.append(Sentence(line.removeprefix("Summary: ").rstrip(":"), "heading", number, heading))
             continue
         form: Form = "item" if mark["item"] else "sentence"
-        sentences += [Sentence(text, form, number, heading) for text in _telling_parts(line)]
+        found = _CAUSE_FOUND.match(line)  # this does for its paragraph what the heading "Cause" would
+        parts = _telling_parts(line[found.end() :] if found else line)
+        sentences += [Sentence(text, form, number, "cause" if found else heading) for text in parts]
     return sentences
 
 

@@ -113,7 +113,7 @@ def _subject_of_first_report(outline: Outline) -> str:
     turn = _opening_turn_without_request(outline)
     if turn is None or turn.report is None:
         return ""
-    opening = sentences_of(outline.said[turn.report.event])[:2]
+    opening = sentences_of(outline.said[turn.report.event])[:1]
     return next((each.text for each in opening if each.form == "heading" and substance(each.text) >= 3), "")
 
 
