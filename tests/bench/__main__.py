@@ -40,6 +40,7 @@ def main():
         "--agentsview", type=Path, help="the agentsview program; it runs in a network namespace, so as root"
     )
     parser.add_argument("--no-meaning", action="store_true", help="skip search by meaning")
+    parser.add_argument("--model", default="", help="for commits: an embedding model other than the default")
     parser.add_argument("--events", type=int, default=1_000_000, help="the size of the generated tenant")
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()

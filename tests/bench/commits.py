@@ -56,7 +56,7 @@ def _measure_kapacitor(options, questions):
     """Each system's answers, and the times of searches. The notes are stored last, so that no other row has them."""
     has_meaning = not options.no_meaning
     times = {}
-    with fresh_server(meaning=has_meaning) as (operator, folder):
+    with fresh_server(meaning=has_meaning, semantic_model=options.model) as (operator, folder):
         team = operator.team(folder)
         person = team.member("bench")
         search = searcher(person)
