@@ -55,3 +55,11 @@ def test_a_long_tool_event_at_the_centre_leaves_room_for_the_reply(ada):
     session = ada.upload("why?", Tool("Read", {"file_path": "a.py"}, "x = 1\n" * 5000), CAUSE)
     _, _, dump, reply = read(ada, session, around_event=2)["events"]
     assert reply["text"] == CAUSE and dump["next_offset_chars"] > 4000
+
+
+def test_many_topics_do_not_break_the_budget(ada):
+    session = ada.upload("Tidy up", "Done.")
+    topics = [f"Topic {number} " + "is long " * 30 for number in range(20)]
+    ada.api("PUT", f"/sessions/{session}/summary", {"summary_text": "Tidied.", "topics": topics})
+    answer = ada.tool("get_session_summary", session_id=session, budget=300)
+    assert 0 < len(answer["topics"]) < 5 and "budget" in answer["note"]

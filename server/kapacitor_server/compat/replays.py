@@ -67,7 +67,7 @@ async def _swap_in(file: NumberedFile, last_step: Step, generation: int) -> None
     before = await texts_of(tx, session.id)
     await file.store(last_step, replaces=generation)
     after = await texts_of(tx, session.id)
-    await store.set_written_texts(tx, session, before.written_title, before.written_summary)
+    await store.set_written_texts(tx, session, before.written_title, before.written_summary, before.written_topics)
     if before.plan and not after.plan:
         await store.set_plan(tx, session, before.plan)
     await describe_session(tx, file.ctx.services.workers, session.id)

@@ -3,6 +3,7 @@
 import bisect
 import functools
 from collections.abc import Callable, Iterator
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import msgspec
@@ -195,6 +196,8 @@ class _Cutter:
         kept = {name: self._shortened(item, limits) for name, item in _without_dispensable(value).items()}
         if not limits.gists:
             kept.pop("gist", None)
+        if "topics" in kept:
+            kept["topics"] = _first_within(kept["topics"], self._limit_for(value, "topics", limits))
         is_anchor = self._is_anchor(value)
         for name in kept.keys() & _TEXTS:
             text = value[name]
@@ -212,3 +215,8 @@ class _Cutter:
             else:
                 kept[name] = shorten(text, limit)
         return kept
+
+
+def _first_within(texts: list[str], chars: int) -> list[str]:
+    lengths_so_far = list(accumulate(map(len, texts)))
+    return texts[: bisect.bisect_right(lengths_so_far, chars)]

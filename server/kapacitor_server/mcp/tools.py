@@ -85,7 +85,7 @@ _TOOLS = (
     ),
     Tool(
         facts.GET_SESSION_SUMMARY,
-        "A session's request, outcome, changes and plan, when a hit's gist is not enough.",
+        "A session's request, causes, decisions, outcome and plan. Pass an (event N) as around_event.",
         SessionArguments,
         get_session_summary,
     ),
