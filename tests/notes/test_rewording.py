@@ -76,3 +76,13 @@ def test_only_a_weak_search_in_the_persons_own_words_is_reworded(worker, model, 
     model.answer = 500, b"down"
     found = search("the mailer posts identical letters on weekends")
     assert found.hits and found.coverage.weak and not found.coverage.reworded
+
+
+def test_rewordings_that_do_not_agree_leave_the_first_hit_and_its_weakness(worker, model, ada):
+    right = ada.upload("Customers were billed again", "Fixed.")
+    for subject in ("docker build", "css framework", "login page"):
+        ada.upload(f"Fix the {subject}", "Fixed.")
+    model.answer = {"queries": ["docker build", "of the", "css framework", "login page"]}
+    found = worker.as_member(ada, search_sessions, SearchArguments(query="people billed twice on Fridays", limit=2))
+    assert found.hits[0].session_id == right and len(found.hits) == 2 and found.coverage.weak
+    assert found.coverage.reworded == ["docker build", "css framework", "login page"]

@@ -53,3 +53,16 @@ def test_a_topic_is_found_outranks_a_passing_mention_and_goes_when_it_is_replace
     assert ada.found('"came out blurry"') == [noted] and bob.found("avatars") == []
     ada.api("PUT", path, {"summary_text": "Resizing was fixed."})
     assert ada.found("avatars") == [passing]
+
+
+def test_alternatives_find_nothing_where_there_is_no_session(ada):
+    for route in ("search", "turns"):
+        assert ada.get(f"/sessions/{route}", q="curl", alternatives=["docker"])["hits"] == []
+
+
+def test_a_common_word_among_the_alternatives_vouches_for_no_session_or_turn(ada):
+    for number in range(6):
+        ada.upload(f"Run test {number}", "The test passes.")
+    for route in ("search", "turns"):
+        assert ada.get(f"/sessions/{route}", q="chocolate cake", alternatives=["test"])["coverage"]["weak"]
+        assert "weak" not in ada.get(f"/sessions/{route}", q="test", alternatives=["chocolate cake"])["coverage"]

@@ -35,6 +35,7 @@ def test_meaning_finds_a_paraphrase_and_only_among_what_the_caller_sees(operator
     assert [hit["session_id"] for hit in answer["hits"]] == [session, other] and answer["coverage"]["mode"] == "both"
     assert bob.found(f"{QUESTION} -idempotency") == stranger.found(QUESTION) == bob.found("xqzvbnwrt") == []
     assert bob.found(f'{QUESTION} "first paint"') == [other] and bob.found("-idempotency") == []
+    assert bob.found("DuplicateCreditCardCharges") == [] != bob.found("DuplicateCreditCardCharges", mode="meaning")
     for speaker, index in (("user", 0), ("assistant", 1)):
         (hit,) = bob.get("/sessions/turns", q=QUESTION, speaker=speaker)["hits"]
         assert (hit["speaker"], hit["hit_event_index"]) == (speaker, index)

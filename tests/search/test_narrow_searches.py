@@ -44,7 +44,7 @@ def test_a_subagent_is_named_by_type_id_or_description(ada, bob):
 def test_further_hits_follow_the_best_of_their_session_and_pages_count_sessions(ada):
     ada.upload(*["tapir"] * 1700)
     ada.upload("a tapir came by " + "and then " * 40, "no", "that tapir left " + "and so on " * 40)
-    ada.upload("one tapir " + "only " * 90)
+    ada.upload("look around", "fine", "look again", "fine", "one tapir " + "lonely beast " * 400)
     best = places(ada.search("tapir"))
     assert None not in [index for _, _, index in best]  # though the long session takes up the windows read first
     several = places(ada.search("tapir", hits_per_session=3))

@@ -189,3 +189,15 @@ def test_redaction_reaches_quotes_and_topics(team, ada):
     ada.api("PUT", f"/sessions/{session}/summary", {"summary_text": "Fixed billing.", "topics": ["A shared lease"]})
     assert team.do(redact) == [session]
     assert "lease" not in team.everything_stored() and summary_of(ada, session)["topics"] == ["A shared [gone]"]
+
+
+def test_a_retracted_cause_is_left_out_and_the_retraction_is_no_gist(ada):
+    session = ada.upload(
+        "Why is the import slow?",
+        "The root cause is the missing index on the orders table.",
+        "I added it and it is still slow",
+        "I was wrong about the index. The actual problem is that the parser reads the file twice. I made it stream.",
+    )
+    text = summary_of(ada, session)["summary_text"]
+    assert "reads the file twice" in text and "missing index" not in text
+    assert "wrong" not in ada.search("import")["hits"][0]["gist"]

@@ -170,7 +170,8 @@ def _print_hit(hit: dict[str, Any], *, is_first_of_session: bool = True) -> None
     say("  " + " · ".join(filter(None, facts)), dim=True)
     click.echo(textwrap.indent(marked(hit["snippet"], fg="red"), "  "))
     if is_first_of_session and hit.get("gist") and not _repeats_snippet(hit):
-        say(f"  Gist: {hit['gist']}", dim=True)
+        name = "Model-written gist" if hit.get("model_written") else "Gist"
+        say(f"  {name}: {hit['gist']}", dim=True)
     say()
 
 
@@ -198,7 +199,7 @@ def _footer(answer: dict[str, Any]) -> str:
     lines += [f"“{word}” also matched {', '.join(others)}." for word, others in coverage.get("synonyms", {}).items()]
     lines += coverage["notes"]
     if coverage.get("weak"):
-        lines.append(advice_on_rewording(AS_FLAGS))
+        lines.append(f"The best hit is weak. {advice_on_rewording(AS_FLAGS)}")
     lines += advice_on_more(coverage.get("more_in", {}), answer.get("next_offset"), AS_FLAGS)
     return "\n".join(lines)
 

@@ -52,6 +52,10 @@ class Corpus:
         """By position: the forks and their parents."""
         return np.isin(self.ids, [(fork.session_id, fork.parent_id) for fork in self.forks])
 
+    def position_of(self, session_id: int) -> int:
+        """The session must be there."""
+        return int(np.searchsorted(self.ids, session_id))
+
     def locate(self, session_ids: NDArray[np.int64]) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
         """Each id's position, and whether it is there at all."""
         positions = np.minimum(np.searchsorted(self.ids, session_ids), len(self.ids) - 1)

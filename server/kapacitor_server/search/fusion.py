@@ -8,6 +8,7 @@ Measured, and no better: z-scores, fixed weights, and taking the mean vector off
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,9 +23,9 @@ _NOTES_WEIGHT_BY_SURENESS = ((0.5, 0.9), (1.5, 0.3))
 _KEYWORD_WEIGHT_BY_SURENESS = ((0, 0.2, 0.55, 1), (0.3, 1, 1, 3))
 _MEANING_WEIGHT_BY_LEAD = ((0.22, 0.42), (9, 2.5))
 
-WEAK_SURENESS = 0.5
-WEAK_HELD_SHARE = 0.9
-WEAK_CLOSENESS = 0.5
+_WEAK_SURENESS = 0.5
+_WEAK_HELD_SHARE = 0.9
+_WEAK_CLOSENESS = 0.5
 
 
 def with_notes(of_transcripts: Floats, of_notes: Floats, sureness: float) -> Floats:
@@ -71,6 +72,29 @@ def _without_gaps(closeness: Floats, relative_keyword_scores: Floats) -> Floats:
     return np.where(is_known, closeness, typical + relative_keyword_scores * (closest - typical))
 
 
-def holds_little(sureness: float, held_share: float) -> bool:
-    """Whether a match lacks much of a wording. `held_share` is the share of its weight in the match's best window."""
-    return sureness < WEAK_SURENESS and held_share < WEAK_HELD_SHARE
+class Evidence(NamedTuple):
+    """How well one candidate matches one wording."""
+
+    score: float
+    total_weight: float
+    """Of the wording's terms."""
+    held_share: float
+    """The share of that weight in the candidate's fullest window."""
+    word_count: int = 1
+
+    @property
+    def is_little(self) -> bool:
+        return self.score / self.total_weight < _WEAK_SURENESS and self.held_share < _WEAK_HELD_SHARE
+
+
+def is_weak(by_wording: Sequence[Evidence], closeness: float) -> bool:
+    """An alternative of one word is judged together with the rest, or a common word would vouch for any match."""
+    if closeness >= _WEAK_CLOSENESS:
+        return False
+    if not by_wording:
+        return True
+    if any(each.word_count > 1 and not each.is_little for each in by_wording):
+        return False
+    as_arrays = [np.array([each.score, each.total_weight, each.held_share * each.total_weight]) for each in by_wording]
+    score, total_weight, held_weight = of_all_wordings(as_arrays).tolist()
+    return by_wording[0].is_little and Evidence(score, total_weight, held_weight / total_weight).is_little

@@ -49,6 +49,8 @@ class Hit(Struct, omit_defaults=True):
     speaker: str | None = None
     timestamp: datetime | None = None
     gist: str | None = None
+    model_written: bool = False
+    """The gist is from a written summary, and no quote of the session."""
     """One line on what came of the session."""
 
 
@@ -76,6 +78,7 @@ async def hits_for(tx: Tx, plan: Plan, matches: Sequence[Match], term_weights: M
             hit,
             snippet=snippet(texts[match.location], term_weights, phrases),
             gist=_gist(of_sessions[match.session_id]),
+            model_written=bool(of_sessions[match.session_id].written_summary),
         )
         for hit, match in zip(hits, matches, strict=True)
     ]
@@ -102,6 +105,7 @@ async def newest_hits(tx: Tx, session_ids: list[int], limit: int, offset: int) -
             hit_event_index=None,
             agent_id=None,
             gist=_gist(texts[session.id]),
+            model_written=bool(texts[session.id].written_summary),
         )
         for session in sessions
     ]

@@ -1,6 +1,8 @@
 """Runs the engines for a plan, and blends their rankings into one."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, zip_longest
 
 from kapacitor_server.context import Context
 from kapacitor_server.db.pool import Tx
@@ -27,6 +29,8 @@ class Matching:
     term_weights: dict[str, float]
     """The terms for a snippet to mark, and how much each matters."""
     is_weak: bool
+    wordings_agree: bool
+    """The best session holds something of two or more wordings."""
 
 
 async def find_matches(
@@ -45,4 +49,23 @@ async def find_matches(
         findings = MeaningFindings(arguments.mode or "both", ranked_alone=ranks_alone, pending_events=pending)
     rank = rank_sessions if plan.goal is Goal.SESSIONS else rank_turns
     ranked = await rank(plan.corpus, [] if findings.ranked_alone else wordings, pieces, wanted)
-    return Matching(ranked.matches, keyword, findings, term_weights_of(wordings), ranked.is_weak)
+    agree = bool(ranked.matches) and _agree_on(wordings, plan.corpus.position_of(ranked.matches[0].session_id))
+    return Matching(ranked.matches, keyword, findings, term_weights_of(wordings), ranked.is_weak, agree)
+
+
+def _agree_on(wordings: Sequence[KeywordEngine], session: int) -> bool:
+    return len(wordings) > 1 and sum(wording.held_share(session) > 0 for wording in wordings) > 1
+
+
+def with_guesses(own: Matching, reworded: Matching) -> Matching:
+    """A model's rewordings may be nonsense, so their sessions only take turns with those of the person's own words.
+
+    They go first, and end the weakness, only if they agree.
+    """
+    rankings = (reworded.matches, own.matches) if reworded.wordings_agree else (own.matches, reworded.matches)
+    by_session: dict[int, Match] = {}
+    for match in chain.from_iterable(zip_longest(*rankings)):
+        if match:
+            by_session.setdefault(match.session_id, match)
+    is_weak = bool(by_session) and (reworded.is_weak or not reworded.wordings_agree)
+    return replace(reworded, matches=list(by_session.values()), is_weak=is_weak)

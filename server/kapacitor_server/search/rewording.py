@@ -13,6 +13,7 @@ from kapacitor_server.language_model import consent, usage
 from kapacitor_server.language_model.endpoint import ModelFailure, Question, ask
 from kapacitor_server.problems import Unavailable
 from kapacitor_server.text.clean import one_line, sanitise
+from kapacitor_server.text.tokens import query_terms
 
 log = logging.getLogger(__name__)
 
@@ -104,7 +105,9 @@ def _queries_in(reply: str, query: str) -> list[str]:
     offered = next((answer["queries"] for answer in json_objects(reply) if "queries" in answer), None)
     distinct = {_plain_words(text).lower(): _plain_words(text) for text in worded_items(offered)}
     unhelpful = ("", _plain_words(query).lower())
-    return [words for folded, words in distinct.items() if folded not in unhelpful][:_MAX_REWORDINGS]
+    return [words for folded, words in distinct.items() if folded not in unhelpful and query_terms(words)][
+        :_MAX_REWORDINGS
+    ]
 
 
 def _plain_words(text: str) -> str:

@@ -1,7 +1,8 @@
 """The searches for sessions and for single turns: plan, rank, fuse, then fetch one page of hits."""
 
+from collections.abc import Sequence
+
 from msgspec import Struct
-from msgspec.structs import replace
 
 from kapacitor_server.context import Context
 from kapacitor_server.db.pool import Tx
@@ -11,7 +12,7 @@ from kapacitor_server.search.coverage import Coverage, Outcome, describe_search
 from kapacitor_server.search.further_hits import with_further_matches
 from kapacitor_server.search.hits import Hit, hits_for, newest_hits
 from kapacitor_server.search.keyword.engine import KeywordEngine
-from kapacitor_server.search.matching import find_matches
+from kapacitor_server.search.matching import find_matches, with_guesses
 from kapacitor_server.search.meaning.engine import EmbeddedQuery, embed_query
 from kapacitor_server.search.plan import Goal, Plan, make_plan
 from kapacitor_server.search.rewording import rewordings
@@ -35,19 +36,17 @@ async def search_sessions(ctx: Context, arguments: SearchArguments, *, with_advi
     embedded = embed_query(ctx.services, arguments)
     plan, hits, outcome = await _sessions_page(ctx, arguments, embedded)
     if _may_be_reworded(plan, arguments, outcome) and (reworded := await rewordings(ctx, arguments.query)):
-        with_rewordings = arguments.model_copy(update={"alternatives": reworded})
-        plan, hits, outcome = await _sessions_page(ctx, with_rewordings, embedded)
-        outcome = replace(outcome, reworded=reworded)
+        plan, hits, outcome = await _sessions_page(ctx, arguments, embedded, reworded)
     return _result(plan, arguments, hits, outcome, with_advice)
 
 
 async def _sessions_page(
-    ctx: Context, arguments: SearchArguments, embedded: EmbeddedQuery | None
+    ctx: Context, arguments: SearchArguments, embedded: EmbeddedQuery | None, reworded: Sequence[str] = ()
 ) -> tuple[Plan, list[Hit], Outcome]:
     async with ctx.read() as tx:
         plan = await make_plan(tx, Goal.SESSIONS, arguments, ctx.place)
         if arguments.query:
-            return plan, *await _ranked_page(ctx, tx, plan, arguments, embedded)
+            return plan, *await _ranked_page(ctx, tx, plan, arguments, embedded, reworded)
         return plan, *await _newest_page(tx, plan, arguments)
 
 
@@ -55,7 +54,12 @@ def _may_be_reworded(plan: Plan, arguments: SearchArguments, outcome: Outcome) -
     """Someone who gave other wordings, or asked for certain words, gets what they asked for."""
     chose_the_words = arguments.alternatives or plan.query.phrases or plan.exact or plan.all_terms
     has_hope = len(plan.corpus) > 0 and not outcome.had_no_words
-    return (outcome.is_weak or outcome.matched_nothing) and has_hope and not chose_the_words
+    return (
+        (outcome.is_weak or outcome.matched_nothing)
+        and has_hope
+        and not chose_the_words
+        and arguments.mode != "meaning"
+    )
 
 
 async def search_turns(ctx: Context, arguments: TurnArguments, *, with_advice: bool = True) -> SearchResult:
@@ -77,17 +81,27 @@ def _result(
     # Release 0.1.0 ignores parameters that it does not know, so a client needs to see that these were applied.
     if arguments.alternatives:
         coverage.filters["alternatives"] = str(len(arguments.alternatives))
+        if plan.query.phrases:
+            coverage.notes.append("A phrase binds only the wording that quotes it, so a hit may lack it.")
     if arguments.hits_per_session > 1:
         coverage.filters["hits_per_session"] = str(arguments.hits_per_session)
     return SearchResult(hits, coverage, outcome.next_offset)
 
 
 async def _ranked_page(
-    ctx: Context, tx: Tx, plan: Plan, arguments: SearchArguments, embedded: EmbeddedQuery | None
+    ctx: Context,
+    tx: Tx,
+    plan: Plan,
+    arguments: SearchArguments,
+    embedded: EmbeddedQuery | None,
+    reworded: Sequence[str] = (),
 ) -> tuple[list[Hit], Outcome]:
     page_end = arguments.offset + arguments.limit
     wanted = page_end + 1  # one more tells whether another page follows
     matching = await find_matches(ctx, tx, plan, arguments, embedded, wanted)
+    if reworded:
+        arguments = arguments.model_copy(update={"alternatives": list(reworded)})
+        matching = with_guesses(matching, await find_matches(ctx, tx, plan, arguments, embedded, wanted))
     matches, keyword = matching.matches, matching.keyword
 
     is_thin = len(matches) < _THIN_RESULT or bool(keyword.findings.missing)
@@ -96,6 +110,7 @@ async def _ranked_page(
         meaning=matching.meaning,
         is_weak=matching.is_weak,
         matched_nothing=not matches,
+        reworded=list(reworded),
         more_in=await keyword.count_elsewhere(matches) if is_thin else {},
         had_no_words=not plan.query.terms and not plan.query.phrases,
         cut_at=page_end if len(matches) > page_end else None,

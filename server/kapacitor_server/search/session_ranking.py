@@ -10,6 +10,7 @@ from kapacitor_server.search.corpus import Corpus, Sessions
 from kapacitor_server.search.keyword.engine import KeywordEngine
 from kapacitor_server.search.matches import Match, Ranked
 from kapacitor_server.search.meaning.scoring import Pieces, pieces_to_show, session_closeness
+from kapacitor_server.search.wordings import evidence_of
 
 _BLOCK_SESSIONS = 12  # a default page needs one block
 
@@ -28,8 +29,8 @@ class ScoredWording:
     def sureness(self) -> Floats:
         return self._of_transcripts / self.engine.total_weight
 
-    def holds_little(self, session: int) -> bool:
-        return fusion.holds_little(self.sureness[session], self.engine.held_share(session))
+    def evidence(self, session: int) -> fusion.Evidence:
+        return evidence_of(self.engine, session, self._of_transcripts[session])
 
     async def read(self, sessions: Sessions) -> None:
         """Afterwards `hits` has each of these sessions that does match."""
@@ -49,7 +50,7 @@ class ScoredWording:
         return scores
 
     def _by_position(self, matches: Sequence[Match]) -> dict[int, Match]:
-        return {int(np.searchsorted(self._corpus.ids, match.session_id)): match for match in matches}
+        return {self._corpus.position_of(match.session_id): match for match in matches}
 
 
 class SessionRanking:
@@ -91,10 +92,7 @@ class SessionRanking:
 
     def _is_shown_by_meaning(self, session: int) -> bool:
         """Where a session holds only a stray word of the query, its closest turn tells more than that word."""
-        return session in self._close_pieces and self._holds_little(session)
-
-    def _holds_little(self, session: int) -> bool:
-        return all(wording.holds_little(session) for wording in self._wordings)
+        return session in self._close_pieces and all(wording.evidence(session).is_little for wording in self._wordings)
 
     def _match_of(self, session: int) -> Match | None:
         by_keyword = [wording.hits[session] for wording in self._wordings if session in wording.hits]
@@ -106,10 +104,12 @@ class SessionRanking:
         return None
 
     def _is_weak(self, session: int) -> bool:
-        return self._holds_little(session) and not self._closeness[session] >= fusion.WEAK_CLOSENESS
+        return fusion.is_weak([wording.evidence(session) for wording in self._wordings], self._closeness[session])
 
 
 async def rank_sessions(corpus: Corpus, engines: Sequence[KeywordEngine], pieces: Pieces | None, wanted: int) -> Ranked:
+    if not len(corpus):
+        return Ranked([])
     notes = [await engine.note_scores() for engine in engines]
     if len(engines) == 1 and not pieces and not notes[0].any():
         return await _by_transcripts_alone(corpus, engines[0], wanted)
@@ -117,7 +117,7 @@ async def rank_sessions(corpus: Corpus, engines: Sequence[KeywordEngine], pieces
         ScoredWording(engine, corpus, await engine.rank(1), its_notes)
         for engine, its_notes in zip(engines, notes, strict=True)
     ]
-    words_must_match = bool(engines) and engines[0].has_requirements
+    words_must_match = bool(engines) and engines[0].needs_its_words
     return await SessionRanking(corpus, wordings, pieces, words_must_match=words_must_match).rank(wanted)
 
 
@@ -126,5 +126,5 @@ async def _by_transcripts_alone(corpus: Corpus, engine: KeywordEngine, wanted: i
     matches = await engine.rank(wanted)
     if not matches:
         return Ranked([])
-    best = int(np.searchsorted(corpus.ids, matches[0].session_id))
-    return Ranked(matches, fusion.holds_little(matches[0].score / engine.total_weight, engine.held_share(best)))
+    best = corpus.position_of(matches[0].session_id)
+    return Ranked(matches, evidence_of(engine, best, matches[0].score).is_little)

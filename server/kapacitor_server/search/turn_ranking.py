@@ -11,24 +11,33 @@ from kapacitor_server.search.corpus import Corpus
 from kapacitor_server.search.keyword.engine import KeywordEngine
 from kapacitor_server.search.matches import Location, Match, Ranked
 from kapacitor_server.search.meaning.scoring import Pieces
+from kapacitor_server.search.wordings import evidence_of
 
 BLENDED = 32
 """So many of each ranking are blended. The rest follow in their own order, so that pages stay in step."""
 
 
 async def rank_turns(corpus: Corpus, engines: Sequence[KeywordEngine], pieces: Pieces | None, wanted: int) -> Ranked:
-    if len(engines) == 1 and not pieces:
-        return Ranked(await engines[0].rank(wanted))
     by_meaning = _close_turns(corpus, pieces) if pieces else []
-    if not engines:
-        return Ranked(by_meaning)
     by_wording = [await engine.rank(max(wanted, BLENDED)) for engine in engines]
-    surenesses = [
-        matches[0].score / engine.total_weight for engine, matches in zip(engines, by_wording, strict=True) if matches
-    ]
-    return Ranked(
-        blend_turns(by_wording, by_meaning, max(surenesses, default=0), words_must_match=engines[0].has_requirements)
-    )
+    if not engines:
+        matches = by_meaning
+    elif len(engines) == 1 and not pieces:
+        matches = by_wording[0]
+    else:
+        pairs = zip(engines, by_wording, strict=True)
+        sureness = max((ranking[0].score / engine.total_weight for engine, ranking in pairs if ranking), default=0)
+        matches = blend_turns(by_wording, by_meaning, sureness, words_must_match=engines[0].needs_its_words)
+    if not matches:
+        return Ranked([])
+
+    def score_of_best(ranking: Sequence[Match]) -> float:
+        return next((match.score for match in ranking if match.location == matches[0].location), 0)
+
+    session = corpus.position_of(matches[0].session_id)
+    scores = map(score_of_best, by_wording)
+    evidence = [evidence_of(engine, session, score) for engine, score in zip(engines, scores, strict=True)]
+    return Ranked(matches, fusion.is_weak(evidence, score_of_best(by_meaning)))
 
 
 def blend_turns(

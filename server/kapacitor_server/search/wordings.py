@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from kapacitor_server.db.pool import Tx
+from kapacitor_server.search.fusion import Evidence
 from kapacitor_server.search.keyword.engine import KeywordEngine
 from kapacitor_server.search.plan import Plan
 from kapacitor_server.search.query import parse_query
@@ -17,6 +18,10 @@ async def prepare_wordings(tx: Tx, plan: Plan, alternatives: Sequence[str]) -> l
         if query not in queries and (query.terms or query.phrases):
             queries.append(query)
     return [await KeywordEngine.prepare(tx, replace(plan, query=query)) for query in queries]
+
+
+def evidence_of(wording: KeywordEngine, session: int, score: float) -> Evidence:
+    return Evidence(float(score), wording.total_weight, wording.held_share(session), wording.word_count)
 
 
 def term_weights_of(wordings: Sequence[KeywordEngine]) -> dict[str, float]:

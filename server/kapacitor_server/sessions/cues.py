@@ -60,6 +60,9 @@ _HOUSEKEEPING = re.compile(
     r"\b(?:lint\w*|gofmt|formatt\w+|unused|imports?|compil\w+|typo|nolint|diagnostics|test (?:case|setup)|my test|the edit)\b"
 )
 _LEANS_ON_PREVIOUS = re.compile(r"(?:this|that|it|these|they|which|so)\b", re.IGNORECASE)
+_RETRACTION = re.compile(
+    r"(?i)\bi was (?:wrong|mistaken)\b|\bmy (?:earlier|previous|first) \w+ was (?:wrong|incorrect)\b"
+)
 _SUMMING_UP = re.compile(r"(?:summary|conclusion|verdict|bottom line|tl;dr|overall(?: assessment)?):?$")
 _WORK_DONE = re.compile(
     r"(?i)\b(?:fixed|added|removed|implemented|created|renamed|replaced|moved|updated|changed|reverted|refactored|now)\b"
@@ -113,9 +116,14 @@ def _in_context(sentences: list[Sentence], position: int) -> str:
     return passage(following, 110, _REMARK_CHARS)
 
 
+def retracts(sentence: Sentence) -> bool:
+    return bool(_RETRACTION.search(sentence.text))
+
+
 def outcome_in(sentences: list[Sentence], limit: int) -> str:
     """A reply leads with its result, once the cheers and announcements are gone. A long one may sum it up at the end."""
     statements = [sentence for sentence in sentences if not sentence.text.endswith(("?", "？"))]
+    statements = [sentence for sentence in statements if not retracts(sentence)]
     summing_up = [sentence for sentence in statements if _SUMMING_UP.match(sentence.heading)]
     is_summed_up = sum(len(sentence.text) for sentence in summing_up) >= 80
     leads_with_work = any(_WORK_DONE.search(sentence.text) for sentence in statements[:1])

@@ -4,10 +4,11 @@ import functools
 import re
 from collections.abc import Callable
 
-from kapacitor_server.sessions.cues import outcome_in, remarks_in
+from kapacitor_server.sessions.cues import outcome_in, remarks_in, retracts
 from kapacitor_server.sessions.prose import Sentence, sentences_of
 from kapacitor_server.sessions.sections import Label, Quote, Section
 from kapacitor_server.sessions.shortlist import Shortlist
+from kapacitor_server.text.tokens import query_terms
 
 _MOST_REMARKS = {Label.CAUSE: 2, Label.DECIDED: 2, Label.RULED_OUT: 1}
 _OUTCOME_CHARS = 1000
@@ -29,8 +30,16 @@ def key_sections(shortlist: Shortlist, said: dict[int, str], asked: str) -> list
             if texts and len(quotes) < most and not _repeats(texts[0], [*taken, *quotes]):
                 quotes.append(Quote(texts[0], kept.event))
         taken += quotes
+        quotes = [quote for quote in quotes if not _is_retracted(quote, quotes, sentences_at)]
         sections.append(Section(label, quotes=sorted(quotes, key=lambda quote: quote.event)))
     return [*sections, Section(Label.OUTCOME, quotes=_outcomes(shortlist, sentences_at, taken))]
+
+
+def _is_retracted(quote: Quote, rivals: list[Quote], sentences_at: Callable[[int], list[Sentence]]) -> bool:
+    """Whether a later rival comes with words such as "I was wrong about the index", which name this one's subject."""
+    later = [sentence for rival in rivals if rival.event > quote.event for sentence in sentences_at(rival.event)]
+    subject = query_terms(quote.text).keys()
+    return any(retracts(sentence) and subject & query_terms(sentence.text) for sentence in later)
 
 
 def _outcomes(shortlist: Shortlist, sentences_at: Callable[[int], list[Sentence]], taken: list[Quote]) -> list[Quote]:

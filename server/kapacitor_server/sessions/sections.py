@@ -6,6 +6,7 @@ from enum import StrEnum
 from msgspec import Struct
 
 NO_CONVERSATION = "This session has no conversation yet."
+_SHORTEST_GIST = 25
 
 
 class Label(StrEnum):
@@ -54,11 +55,13 @@ def text_under(sections: Sequence[Section], *labels: Label) -> str | None:
 
 
 def main_outcome(sections: Sequence[Section]) -> str | None:
-    """Where a cause or a decision was all that the agent said, that is the outcome."""
+    """Where the outcome is missing or says next to nothing, the latest quote that says more stands in."""
     quotes = [quote for section in sections for quote in section.quotes]
     if not quotes:
         return text_under(sections, Label.ALONG_THE_WAY, Label.ENDED_WITH)
-    return next((quote for quote in quotes if quote.is_main), quotes[-1]).text
+    telling = [quote for quote in quotes if len(quote.text) >= _SHORTEST_GIST] or quotes
+    latest = max(reversed(telling), key=lambda quote: quote.event)
+    return next((quote for quote in telling if quote.is_main), latest).text
 
 
 def as_markdown(sections: Sequence[Section]) -> str:

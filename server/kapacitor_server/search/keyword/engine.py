@@ -68,6 +68,10 @@ class KeywordEngine:
             return np.zeros(len(self._plan.corpus))
         return await note_scores(self._index, [term.forms for term in self._terms.scored], self._weights)
 
+    @property
+    def word_count(self) -> int:
+        return len(self._terms.alternatives)
+
     @functools.cached_property
     def total_weight(self) -> float:
         """Of the query's own words, without their synonyms. It is never 0."""
@@ -90,6 +94,12 @@ class KeywordEngine:
     def has_requirements(self) -> bool:
         """Whether a match has to hold certain words."""
         return self._requirements.of_the_hit is not None or self._plan.all_terms
+
+    @property
+    def needs_its_words(self) -> bool:
+        """Whether meaning may only reorder the matches. Who looks for a name from code has no use for a similar one."""
+        terms = self._plan.query.terms
+        return self.has_requirements or (bool(terms) and not any(term.is_plain_word for term in terms))
 
     @property
     def eligible_session_ids(self) -> list[int]:

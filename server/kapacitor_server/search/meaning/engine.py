@@ -103,7 +103,7 @@ def _is_copied(rows: NDArray[Any], corpus: Corpus, repeating_forks: Mapping[int,
     is_copied = np.zeros(len(rows), bool)
     for fork in repeating_forks.values():
         is_copied |= (rows["stream"] == fork.main_stream_id) & (rows["event"] < fork.copied_events)
-        has_added_nothing = fork.copied_events >= corpus.event_counts[np.searchsorted(corpus.ids, fork.session_id)]
+        has_added_nothing = fork.copied_events >= corpus.event_counts[corpus.position_of(fork.session_id)]
         if has_added_nothing:  # then its digest describes the copy
             is_copied |= (rows["session"] == fork.session_id) & (rows["kind"] == PieceKind.DIGEST)
     return is_copied
