@@ -30,7 +30,7 @@ def test_a_tenant_is_off_until_the_operator_turns_it_on_and_a_member_can_opt_out
 
         assert "Model:       off" in tenant("show")
         assert "Model:       on, tiny<b> at 127.0.0.1" in tenant("set", "--model", "on", "--daily-notes", "7")
-        wait_for(lambda: ada.found("walrus"))
+        wait_for(lambda: ada.found("walrus", exact=True))
         assert "1 of 7 calls today" in tenant("show")
         assert ["says ada" in prompt for prompt in model.prompts] == [True]
 

@@ -63,7 +63,8 @@ def test_sql_is_composed_only_of_literal_fragments():
     ]
     for module, call in nodes(ast.Call):
         name = ast.unparse(call.func)
-        if name.endswith(".where") and not module.startswith("search/keyword/"):  # there it filters arrays
+        filters_arrays = name == "np.where" or module.startswith("search/keyword/")
+        if name.endswith(".where") and not filters_arrays:
             fragments.append((module, call.args[0]))
         elif name == "for_each_session":
             fragments += [(module, condition) for condition in call.args[2:]]

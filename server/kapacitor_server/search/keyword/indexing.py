@@ -33,9 +33,9 @@ _MOVE_TO_REPO = (
     "UPDATE passages SET repo_key = :repo WHERE tenant_id = :tenant AND session_id = :session AND repo_key <> :repo"
 )
 # An id's last two bits are its tier. Each part of a passage repeats the count of the whole.
-_TERMS_BY_TIER = f"""
+_TERMS_BY_TIER = """
     SELECT id & 3 AS tier, sum(term_count) FROM passages WHERE tenant_id = :tenant AND session_id = :session AND part = 0
-    AND id & 3 <> {Tier.NOTES:d} GROUP BY tier"""
+    AND id & 3 = ANY(:tiers) GROUP BY tier"""
 _MERGE_PENDING_LIST = "SELECT gin_clean_pending_list('passages_terms')"
 
 
@@ -95,7 +95,7 @@ class SessionIndex:
     async def term_counts(self) -> list[int]:
         """The session's length in each tier."""
         counts = [0] * len(TIERS_OF_EVENTS)
-        for tier, count in await self._tx.rows(_TERMS_BY_TIER, session=self._session.id):
+        for tier, count in await self._tx.rows(_TERMS_BY_TIER, session=self._session.id, tiers=TIERS_OF_EVENTS):
             counts[tier] = count
         return counts
 

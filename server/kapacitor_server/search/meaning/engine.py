@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, LiteralString
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,15 +41,22 @@ _PROMPTS = f"""
     SELECT string_agg(int8send(v.session_id) || int8send(v.stream_id) || int4send((
         SELECT index FROM events WHERE tenant_id = :tenant AND stream_id = v.stream_id AND index <= v.event_index
         AND kind = 'user' ORDER BY index DESC LIMIT 1)) || int2send(v.piece) || {_SIMILARITY}, '')
-    FROM {_OF_SEARCHED_STREAMS} AND v.piece = {PieceKind.TURN:d}"""
+    FROM {_OF_SEARCHED_STREAMS} AND v.piece = :turn"""
 _OF_WHOLE_SESSIONS = f"""
-    SELECT string_agg(int8send(v.session_id) || int8send(-v.session_id) || int4send({Header._fields.index("summary")})
+    SELECT string_agg(int8send(v.session_id) || int8send(-v.session_id) || int4send(:summary_slot::int)
                       || int2send(v.kind) || {_SIMILARITY}, '')
     FROM session_vectors v
     JOIN session_vector_progress p ON p.tenant_id = v.tenant_id AND p.session_id = v.session_id AND p.model = :model
     JOIN sessions s ON s.tenant_id = v.tenant_id AND s.id = v.session_id AND s.main_stream_id = v.stream_id
     WHERE v.tenant_id = :tenant AND v.session_id = ANY(:sessions)"""
 _SPOKEN_AND_OF_WHOLE_SESSIONS = f"SELECT coalesce(({_SPOKEN}), '') || coalesce(({_OF_WHOLE_SESSIONS}), '')"
+
+
+def _pieces_sql(plan: Plan) -> LiteralString:
+    if plan.speaker == "user":
+        return _PROMPTS
+    is_about_events = plan.goal is not Goal.SESSIONS or plan.speaker or plan.stream_ids is not None
+    return _SPOKEN if is_about_events else _SPOKEN_AND_OF_WHOLE_SESSIONS
 
 
 @dataclass(frozen=True)
@@ -75,15 +82,15 @@ async def read_pieces(
     tx: Tx, plan: Plan, query: EmbeddedQuery, session_ids: list[int], repeating_forks: Mapping[int, Fork]
 ) -> Pieces:
     """`session_ids` are those of the plan's sessions that its phrases and exclusions leave."""
-    if plan.speaker == "user":
-        sql = _PROMPTS
-    elif plan.goal is Goal.SESSIONS and plan.speaker is None and plan.stream_ids is None:
-        sql = _SPOKEN_AND_OF_WHOLE_SESSIONS
-    else:
-        sql = _SPOKEN
-    model = query.embedder.name
     packed = await tx.value(
-        sql, vector=await query.vector, model=model, recipe=recipe_of(model), sessions=session_ids, speaker=plan.speaker
+        _pieces_sql(plan),
+        vector=await query.vector,
+        model=query.embedder.name,
+        recipe=recipe_of(query.embedder.name),
+        sessions=session_ids,
+        speaker=plan.speaker,
+        turn=PieceKind.TURN,
+        summary_slot=Header._fields.index("summary"),
     )
     rows = np.frombuffer(packed or b"", _PACKED)
     rows = rows[~_is_copied(rows, plan.corpus, repeating_forks)]
