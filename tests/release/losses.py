@@ -6,7 +6,7 @@ from dataclasses import dataclass
 # A later release may word these better, as long as it still names the same files and commands.
 _REWORDABLE_FIELDS = {"summary_text", "summary"}
 # These change by themselves between two readings.
-_VOLATILE_FIELDS = {"last_used_at"}
+_VOLATILE_FIELDS = {"last_used_at", "embeddings_pending"}
 
 
 @dataclass(frozen=True)
