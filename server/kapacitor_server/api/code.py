@@ -1,11 +1,13 @@
 """Routes for code history, work context and reported states."""
 
-from litestar import get, put
+from litestar import get, post, put
 from litestar.params import FromPath
 
 from kapacitor_server.code import status
 from kapacitor_server.code import work_context as work
+from kapacitor_server.code.changes import ChangeArguments
 from kapacitor_server.code.history import History, HistoryArguments, code_history
+from kapacitor_server.code.line_origins import Origins, line_origins
 from kapacitor_server.code.status import StatusArguments
 from kapacitor_server.code.work_context import ContextArguments, WorkContext
 from kapacitor_server.gateway.callers import Ctx, HttpRequest
@@ -23,9 +25,14 @@ async def work_context(ctx: Ctx, request: HttpRequest) -> WorkContext:
     return await work.work_context(ctx, from_query(ContextArguments, request))
 
 
+@post("/attribution", status_code=200, operation_class=described(body=ChangeArguments))
+async def attribution(ctx: Ctx, request: HttpRequest) -> Origins:
+    return await line_origins(ctx, await from_body(ChangeArguments, request))
+
+
 @put("/sessions/{session_id:str}/status", operation_class=described(body=StatusArguments))
 async def report_status(ctx: Ctx, request: HttpRequest, session_id: FromPath[str]) -> Status:
     return await status.report_status(ctx, await from_body(StatusArguments, request, session_id=session_id))
 
 
-ROUTES = [history, work_context, report_status]
+ROUTES = [history, attribution, work_context, report_status]

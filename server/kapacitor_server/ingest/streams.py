@@ -4,6 +4,7 @@ from kapacitor_server.db.pool import Tx
 from kapacitor_server.ingest.batches import UploadHeader
 from kapacitor_server.search.keyword.indexing import SessionIndex
 from kapacitor_server.sessions.activities import append_activities
+from kapacitor_server.sessions.edit_lines import index_edits
 from kapacitor_server.sessions.events import append_events
 from kapacitor_server.sessions.model import Session
 from kapacitor_server.sessions.streams import Liveness, StreamLabels, grow_stream
@@ -20,6 +21,7 @@ async def store_batch(tx: Tx, session: Session, source_id: int, header: UploadHe
         stream_id = await grow_stream(tx, session, source_id, _labels(agent_id, header), addition)
         await append_events(tx, stream_id, addition.events, addition.usage)
         await append_activities(tx, stream_id, addition.activities)
+        await index_edits(tx, stream_id, addition.events)
         new_events[stream_id] = addition.events
     return new_events
 

@@ -20,6 +20,7 @@ from kapacitor_server.operations.reindexing import reindex_session
 from kapacitor_server.operations.walking import for_each_session
 from kapacitor_server.search.meaning.embeddings import forget_embeddings
 from kapacitor_server.sessions.activities import ACTIVITY_TEXTS
+from kapacitor_server.sessions.commit_links import LINK_SUBJECTS
 from kapacitor_server.sessions.events import EVENT_TEXTS
 from kapacitor_server.sessions.model import Session
 from kapacitor_server.sessions.status import STATUS_NOTES
@@ -31,6 +32,7 @@ Redactor = Callable[[str], str]
 
 # Every column that holds people's text. The index and the derived summaries are rebuilt from these.
 _OF_A_SESSION = (
+    LINK_SUBJECTS,
     EVENT_TEXTS,
     ACTIVITY_TEXTS,
     STRAY_TEXTS,

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import dropwhile
 
-from kapacitor.contract.tools import ALL_TOOLS
+from kapacitor.contract.tools import ALL_TOOLS, LOCAL_TOOLS
 from kapacitor_server.transcripts.model import Record
 from kapacitor_server.transcripts.records import as_text
 from kapacitor_server.transcripts.shell import Command, Unreadable, simple_commands
@@ -25,7 +25,7 @@ class Use(enum.IntEnum):
 
 
 # Agents add prefixes of their own to a tool's name, so these patterns are searched for anywhere in it.
-_HISTORY_TOOLS = "|".join(tool.name for tool in ALL_TOOLS if tool.returns_history)
+_HISTORY_TOOLS = "|".join(tool.name for tool in (*ALL_TOOLS, *LOCAL_TOOLS) if tool.returns_history)
 _RECALL_TOOL = re.compile(f"kapacitor|{_HISTORY_TOOLS}", re.I)
 _MEMORY_TOOL = re.compile("|".join(tool.name for tool in ALL_TOOLS if tool.carries_memory))
 _SERVER_KEYS = ("server", "serverName", "server_name", "ServerName", "namespace", "providerIdentifier")
@@ -35,7 +35,7 @@ _ARGUMENT_KEYS = ("arguments", "args", "input", "parameters", "params")
 _RECALL_TOOL_IN_SCRIPT = re.compile(rf"(?:mcp__|tools\W{{1,2}})kapacitor|{_HISTORY_TOOLS}", re.I)
 _STRING_IN_SCRIPT = re.compile(r"""(?s)(["'`])((?:(?!\1)[^\\]|\\.)*+)\1?""")
 
-_SUBCOMMANDS = "find|turns|show|recap|errors|when|resume|memory|history|context|export|summarize|mcp"
+_SUBCOMMANDS = "find|turns|show|recap|errors|when|resume|memory|history|context|blame|review|export|summarize|mcp"
 _PROGRAM = re.compile(r"(?:^|[/\\$])kapacitor(?:\.exe|(?:@|==)[\w.]+)?$", re.I)
 _MENTION = re.compile(
     r"""(?<![\w.-])kapacitor(?:\.exe)?["', \t]+(?:--profile["', =]+[^\s"']+["', ]+)?"""
