@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from kapacitor.commands.main import cli as client_cli
+from kapacitor.mcp.local_toolsets import with_local_tools
 from kapacitor_server.commands.main import cli as server_cli
 from kapacitor_server.mcp.tools import manifest
 from kapacitor_server.settings import Settings
@@ -41,7 +42,7 @@ def settings_page() -> str:
 
 def main() -> None:
     files = {
-        ROOT / "cli/kapacitor/mcp/toolsets.json": json.dumps(manifest(), indent=2) + "\n",
+        ROOT / "cli/kapacitor/mcp/toolsets.json": json.dumps(with_local_tools(manifest()), indent=2) + "\n",
         ROOT / "docs/commands.md": commands_page(),
         ROOT / "docs/settings.md": settings_page(),
     }

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from kapacitor.agents.agent import Agent, Headless, HookProtocol, MemoryFiles, Phase
-from kapacitor.contract.tools import ALL_TOOLS
+from kapacitor.contract.tools import ALL_TOOLS, LOCAL_TOOLS
 from kapacitor.integrations.target import GROUPED_HOOKS, Hooks, Permissions, Target
 from kapacitor.local.transcripts import (
     LocalFile,
@@ -103,7 +103,7 @@ def _target(home: Path) -> Target:
 
 def _rules_for_reading(server: str, toolset: str) -> list[str]:
     """Without these, Claude Code asks before every read-only call. One rule covers a server that only reads."""
-    tools = [tool for tool in ALL_TOOLS if tool.toolset == toolset]
+    tools = [tool for tool in (*ALL_TOOLS, *LOCAL_TOOLS) if tool.toolset == toolset]
     if not any(tool.writes for tool in tools):
         return [f"mcp__{server}"]
     return [f"mcp__{server}__{tool.name}" for tool in tools if not tool.writes]

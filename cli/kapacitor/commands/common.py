@@ -1,8 +1,11 @@
 """Arguments and lookups that several commands share."""
 
+import os
+
 import click
 
 from kapacitor.agents.registry import session_in_environment
+from kapacitor.code.site import Site
 from kapacitor.contract.repos import Repo, parse_repo
 from kapacitor.errors import CliError
 from kapacitor.local import checkout
@@ -23,6 +26,13 @@ def client_here() -> Client:
     client = Client()
     client.headers = caller_headers(checkout.inspect(), session_in_environment())
     return client
+
+
+def site_here() -> Site:
+    here, session_id = checkout.inspect(), session_in_environment()
+    client = Client()
+    client.headers = caller_headers(here, session_id)
+    return Site(here, client, [os.getcwd()] if here.root else [], session_id)
 
 
 def named_repo(name: str) -> Repo:

@@ -33,3 +33,14 @@ REPORT_STATUS = ToolFacts("report_status", "memory", writes=True, stores_text=Tr
 
 ALL_TOOLS = tuple(value for value in list(globals().values()) if isinstance(value, ToolFacts))
 """All of the above, in that order."""
+
+
+# These read the checkout, so the proxy runs them itself, and the server's `/mcp` does not list them.
+CODE_BLAME = ToolFacts("code_blame", "memory")
+CODE_REVIEW = ToolFacts("code_review", "memory")
+GET_REVIEW_SUMMARY = ToolFacts("get_review_summary", "review")
+LIST_REVIEW_FILES = ToolFacts("list_review_files", "review")
+GET_FILE_CONTEXT = ToolFacts("get_file_context", "review")
+SEARCH_REVIEW_SESSIONS = ToolFacts("search_review_sessions", "review")
+
+LOCAL_TOOLS = (CODE_BLAME, CODE_REVIEW, GET_REVIEW_SUMMARY, LIST_REVIEW_FILES, GET_FILE_CONTEXT, SEARCH_REVIEW_SESSIONS)

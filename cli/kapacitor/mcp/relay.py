@@ -6,12 +6,15 @@ from typing import Any
 from kapacitor.agents.registry import session_in_environment, session_in_meta
 from kapacitor.capture.privacy import UNKNOWN_FOLDER, is_withheld_here
 from kapacitor.capture.redacting import tenant_redactor
+from kapacitor.code.site import Site
 from kapacitor.contract.redaction import redact, redact_json
 from kapacitor.contract.tools import ALL_TOOLS
 from kapacitor.errors import CliError
 from kapacitor.local.checkout import Checkout, inspect
 from kapacitor.local.processes import session_of_calling_agent
 from kapacitor.local.programs import ask_git
+from kapacitor.mcp import local_toolsets
+from kapacitor.mcp.local_tools import as_tool_result
 from kapacitor.mcp.workspace import Workspace
 from kapacitor.remote.client import Client
 from kapacitor.remote.headers import caller_headers
@@ -53,13 +56,16 @@ class Relay:
         session_id = session_of_call(params.get("_meta"))
         if workspace.is_in_doubt or not folders:
             folders.append(UNKNOWN_FOLDER)
+        client = Client(timeout=_TIMEOUT_SECONDS)
+        if local_tool := local_toolsets.TOOLS.get(params["name"]):
+            client.headers = caller_headers(here, session_id)
+            return as_tool_result(local_tool.call(Site(here, client, folders, session_id), arguments))
         stores_text = params["name"] in _TOOLS_THAT_STORE_TEXT
         if stores_text and is_withheld_here(here.repo, session_id, folders):
             raise CliError(
                 "Nothing was stored: recording is off for this session, folder or repo, "
                 "or it cannot be told whether they are excluded. Do not try again."
             )
-        client = Client(timeout=_TIMEOUT_SECONDS)
         # A query is not stored, so it is not worth a further request for the tenant's patterns.
         arguments = redact_json(arguments, tenant_redactor(client) if stores_text else redact)
         headers = _HEADERS | caller_headers(here, session_id)

@@ -65,6 +65,7 @@ _WITH_BODY: dict[str, _Check] = {
     "(POST|PATCH) /api/memories.*": _object(id=object, outcome=str),
     "POST /api/brief": _object(text=str),
     "GET /api/(history|context)": _object(sessions=list, total_sessions=int),
+    "POST /api/attribution": _object(sessions=list, edits=list, changes=list),
     "GET /api/export/sessions": _list_of(session_id=str, streams=list),
     "GET /api/export/sessions/[^/]+/events": _list_of(index=int),
     "GET /api/export/memories": _list_of(id=object, content=str, audience=str),

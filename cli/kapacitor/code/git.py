@@ -1,0 +1,51 @@
+"""Runs git in a checkout, whatever the person's configuration says about its output."""
+
+import os
+import subprocess
+
+from kapacitor.errors import CliError
+
+_PLAIN_OUTPUT = ("-c", "core.quotePath=false", "-c", "color.ui=never", "-c", "log.showSignature=false")
+_TIMEOUT_SECONDS = 120
+
+
+class GitFailed(CliError):
+    """Its message is git's own."""
+
+
+def git(root: str, *arguments: str) -> str:
+    """Paths among the arguments are taken literally. Line ends are left as they are."""
+    # A git hook exports the first two, and they would override the folder that we ask about.
+    environment = {name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_WORK_TREE")}
+    environment |= {"LC_ALL": "C", "GIT_LITERAL_PATHSPECS": "1", "GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0"}
+    command = ["git", "-C", root, *_PLAIN_OUTPUT, *arguments]
+    try:
+        done = subprocess.run(
+            command,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            env=environment,
+            timeout=_TIMEOUT_SECONDS,
+            check=False,
+        )
+    except FileNotFoundError:
+        raise CliError("This needs git, which is not on the PATH.") from None
+    except subprocess.TimeoutExpired:
+        raise CliError(f"git {arguments[0]} took over {_TIMEOUT_SECONDS} seconds. Ask about less.") from None
+    except ValueError:
+        raise CliError("A path or revision cannot hold a NUL character.") from None
+    if done.returncode:
+        raise GitFailed(f"git {arguments[0]}: {done.stderr.decode(errors='replace').strip().removeprefix('fatal: ')}")
+    return done.stdout.decode(errors="replace")
+
+
+def commit_of(root: str, revision: str) -> str | None:
+    """The full hash, or None if the revision names no commit here."""
+    try:
+        return git(root, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}").strip()
+    except GitFailed:
+        return None
+
+
+def is_shallow(root: str) -> bool:
+    return git(root, "rev-parse", "--is-shallow-repository").strip() == "true"

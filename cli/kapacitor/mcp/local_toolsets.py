@@ -1,0 +1,16 @@
+"""The tools that the proxy runs itself, and how they join the server's in its list."""
+
+from typing import Any
+
+from kapacitor.mcp.local_tools import LocalTool
+
+_TOOLS: tuple[LocalTool, ...] = ()
+TOOLS = {tool.facts.name: tool for tool in _TOOLS}
+
+
+def with_local_tools(served: dict[str, Any]) -> dict[str, Any]:
+    """`served` is the server's manifest."""
+    return {
+        name: toolset | {"tools": [*toolset["tools"], *(t.listing() for t in _TOOLS if t.facts.toolset == name)]}
+        for name, toolset in served.items()
+    }
