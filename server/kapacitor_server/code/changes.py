@@ -1,6 +1,7 @@
 """What a client says of some commits or uncommitted work: hashes of lines, and never source."""
 
 import struct
+from datetime import UTC, datetime
 from functools import cached_property
 from typing import Annotated, Self
 
@@ -10,6 +11,7 @@ from kapacitor.contract.lines import MAX_LINES
 from kapacitor_server.arguments import Arguments, Name, Text, at_most
 
 _Hashes = Annotated[str, Field(pattern=r"^(?:[0-9a-f]{8})*$")]
+_Time = Annotated[AwareDatetime, Field(ge=datetime(1900, 1, 1, tzinfo=UTC), lt=datetime(9000, 1, 1, tzinfo=UTC))]
 
 
 def unpacked(hashes: bytes) -> tuple[int, ...]:
@@ -34,8 +36,8 @@ class FileChange(Arguments):
 
 class Change(Arguments):
     files: list[FileChange]
-    authored_at: AwareDatetime
-    committed_at: AwareDatetime
+    authored_at: _Time
+    committed_at: _Time
     commit: str = Field("", pattern=r"^(?:[0-9a-f]{40}|[0-9a-f]{64})?$", description="Empty for uncommitted work.")
     subject: Name = ""
     branch: Name = ""
