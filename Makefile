@@ -19,7 +19,7 @@ install: ## Put `kapacitor` on the PATH.
 	@$(UV) tool install --force --reinstall-package kapacitor .
 
 test: environment ## ARGS=--containers uses Docker in place of the downloaded PostgreSQL and Valkey.
-	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
+	$(BIN)/pytest -n 3 --dist loadgroup $(ARGS)
 
 test-release: environment ## Checks the working tree against each release, which it builds from git history.
 	$(BIN)/pytest -n 2 --dist loadfile tests/release/check_*.py $(ARGS)

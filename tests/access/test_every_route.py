@@ -11,7 +11,7 @@ from kapacitor.contract.repos import repo_hash
 from kapacitor_server.app import create_app
 from kapacitor_server.mcp.tools import TOOLS as REAL_TOOLS
 from kapacitor_server.settings import Settings
-from tests.access.walk import AUTHORIZATION, CLIENT, PAGES, REDEMPTION, ROUTES, TOOLS
+from tests.access.walk import AUTHORIZATION, CLIENT, EDITED_LINE, PAGES, REDEMPTION, ROUTES, TOOLS
 from tests.support.browsers import Visitor
 from tests.support.people import Person
 from tests.support.transcripts import Tool
@@ -61,7 +61,7 @@ class World:
 
     def new_session(self):
         owner = self.people["owner"]
-        edit = Tool("Edit", {"file_path": f"/gone/shop/{MARK}.py"})
+        edit = Tool("Edit", {"file_path": f"/gone/shop/{MARK}.py", "new_string": EDITED_LINE})
         session = owner.upload(
             f"the {MARK} plan", edit, Tool("Bash", {"command": "pytest"}, f"{MARK} failed", True), "done"
         )
@@ -195,6 +195,8 @@ def test_each_caller_gets_exactly_what_the_rule_allows(operator, providers, tmp_
     for route, call in sorted(
         (PAGES | ROUTES | TOOLS).items(), key=lambda item: {"admin": 1, "leave": 2}.get(item[1].rule, 0)
     ):
+        if call.rule in ("public", "refused", "leave") and state != "private":
+            continue  # they read no session, and a leak would show in the strictest state
         changes_session = (call.rule in ("owner", "moderate") and not route.startswith("GET")) or "correct" in route
         changes_session |= call.spoils_session
         session = world.new_session() if changes_session else lasting

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from kapacitor.contract.lines import as_hex, line_hash
+
 
 @dataclass(frozen=True)
 class Call:
@@ -36,6 +38,16 @@ REDEMPTION = {
     "code_verifier": "{code_verifier}",
 }
 OWN_HOOK = {"session_id": "own-session", "lines": [], "line_numbers": []}
+EDITED_LINE = "count_the_scales()"
+CHANGES = {
+    "changes": [
+        {
+            "files": [{"paths": ["pangolin.py"], "added": as_hex([line_hash(EDITED_LINE)])}],
+            "authored_at": "2026-03-01T10:00:00Z",
+            "committed_at": "2026-03-01T10:00:00Z",
+        }
+    ]
+}
 
 ROUTES = {
     "GET /healthz": Call("public"),
@@ -107,6 +119,7 @@ ROUTES = {
     "GET /api/sessions/{session_id}/copies": Call("stream"),
     "POST /api/me/session-visibilities": Call("member", body={"session_ids": ["{session_id}"]}),
     "GET /api/history": Call("list", {"path": "pangolin.py"}),
+    "POST /api/attribution": Call("list", body=CHANGES),
     "GET /api/context": Call("read", {"session_id": "{session_id}"}),
     "POST /api/brief": Call("list"),
     "PUT /api/sessions/{session_id}/status": Call("owner", body={"state": "done"}),

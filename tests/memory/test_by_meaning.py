@@ -7,6 +7,8 @@ from kapacitor_server.operations.redacting import redact_other_records
 from kapacitor_server.text.leaks import value_redactor
 from tests.support.servers import wait_for
 
+pytestmark = pytest.mark.xdist_group("meaning")  # so that only one process loads the model
+
 BILLING = "Customers were billed twice, so each payment now carries an idempotency key."
 IMAGES = "The landing page loads its hero image lazily, which took a second off the first paint."
 ABOUT_BILLING = "duplicate credit card charges"

@@ -8,6 +8,8 @@ from tests.support.people import Operator
 from tests.support.servers import Server, wait_for
 from tests.support.transcripts import as_lines, claude_records
 
+pytestmark = pytest.mark.xdist_group("meaning")  # so that only one process loads the model
+
 DECISION = (
     "Customers were billed twice, so each payment now carries an idempotency key that is derived from the order number."
 )
