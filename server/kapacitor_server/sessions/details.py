@@ -8,26 +8,13 @@ from kapacitor_server.access.sessions import is_owner, may_change
 from kapacitor_server.context import Context
 from kapacitor_server.sessions.chains import ChainedSession, chained_sessions
 from kapacitor_server.sessions.copies import Copies, copies_of
+from kapacitor_server.sessions.known_commits import KnownCommit, known_commits
 from kapacitor_server.sessions.lookup import Address, namesake_of, readable_session
 from kapacitor_server.sessions.sections import Section
 from kapacitor_server.sessions.streams import live_streams
 from kapacitor_server.sessions.summary import Summary, summary_of
 from kapacitor_server.sessions.texts import texts_of
-
-_TOUCHED_FILES = """
-    SELECT path, count(*) FILTER (WHERE a.kind IS NOT NULL) AS edits, max(e.index) FILTER (WHERE st.agent_id = '') AS last_event
-    FROM streams st JOIN events e ON e.tenant_id = st.tenant_id AND e.stream_id = st.id
-    CROSS JOIN unnest(e.files) AS path
-    LEFT JOIN activities a ON a.tenant_id = e.tenant_id AND a.stream_id = e.stream_id AND a.event_index = e.index
-                          AND a.kind = 'edit' AND a.subject = path
-    WHERE st.tenant_id = :tenant AND st.session_id = :session AND st.live
-    GROUP BY path ORDER BY edits DESC, path LIMIT 200"""
-
-
-class TouchedFile(Struct):
-    path: str
-    edits: int
-    last_event: int | None
+from kapacitor_server.sessions.touched_files import TouchedFiles, touched_files
 
 
 class Namesake(Struct):
@@ -53,7 +40,8 @@ class Details(Struct):
     copies: Copies
     namesake: Namesake | None
     """A teammate's session with the same id, whose links lead the caller here."""
-    files: list[TouchedFile]
+    commits: list[KnownCommit]
+    files: TouchedFiles
     tokens: dict[str, int]
     can_manage: bool
     can_moderate: bool
@@ -81,7 +69,8 @@ async def session_details(ctx: Context, session_id: str) -> Details:
             chain=await chained_sessions(tx, session),
             copies=await copies_of(tx, session),
             namesake=Namesake(f"{other.owner}:{other.public_id}", other.owner_name) if other else None,
-            files=await tx.all(TouchedFile, _TOUCHED_FILES, session=session.id),
+            commits=await known_commits(tx, session),
+            files=await touched_files(tx, session.id),
             tokens={
                 "input": sum(stream.input_tokens for stream in streams),
                 "output": sum(stream.output_tokens for stream in streams),

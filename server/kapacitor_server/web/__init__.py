@@ -6,7 +6,7 @@ from litestar import Router
 from litestar.di import Provide
 from litestar.static_files import create_static_files_router
 
-from kapacitor_server.web import admin, consent, home, memories, repos, session, settings, share, signin
+from kapacitor_server.web import admin, consent, files, home, memories, repos, session, settings, share, signin
 from kapacitor_server.web.browser import browser_context, check_csrf
 from kapacitor_server.web.pages import error_page
 
@@ -16,7 +16,7 @@ def web_routers() -> list[Router]:
         "/",
         route_handlers=[
             route
-            for module in (signin, consent, home, session, share, memories, repos, settings, admin)
+            for module in (signin, consent, home, session, share, memories, repos, files, settings, admin)
             for route in module.ROUTES
         ],
         dependencies={"ctx": Provide(browser_context)},
