@@ -69,7 +69,7 @@ def test_a_file_has_only_its_own_reverts(ada):
 
 def test_a_gist_says_what_changed_and_why(ada):
     change = editing("a.py", "def retry(order):\n    wait(1)", "def retry(order):\n    try:\n        backoff(order)")
-    record(ada, "go", "A backoff spares\nthe warehouse.", change, "and now", writing("a.py", "}"))
+    record(ada, "go", "A **backoff** spares\nthe warehouse.", change, "and now", writing("a.py", "}"))
     (session,) = ada.tool("code_history", path="a.py")["sessions"]
     gists = [edit["gist"] for edit in session["edits"]]
     assert gists == ["+1 -0 `}`", "+2 -1 `backoff(order)` · A backoff spares the warehouse."]

@@ -69,6 +69,17 @@ def test_odd_names_stay_text_and_lead_to_their_own_history(ada):
     assert headings == dict.fromkeys(names, True)
 
 
+def test_a_files_page_leads_on_to_earlier_sessions_and_edits(ada):
+    for _ in range(2):
+        record(ada, "go", writing("a.py", "first = 1"), writing("a.py", "second = 2"))
+    page = ada.browser.get("/files", repo="acme/shop", path="a.py", limit=1, each=1).text
+    assert list(map(words, items(page))) == ["Edit +1 -0 second = 2"]
+    for label, edits_shown in (("Show 1 earlier edit", 2), ("Show earlier sessions", 4)):
+        (address,) = links(re.search(f"<a [^>]*>{label}</a>", page)[0])
+        page = ada.browser.get(address).text
+        assert len(items(page)) == edits_shown
+
+
 def test_a_private_session_leaves_no_trace_on_a_files_page(ada, bob):
     def page(person):
         return person.browser.get("/files", repo="acme/shop", path="a.py").text

@@ -1,5 +1,6 @@
 """One line on what an edit changed, and why. Pure."""
 
+import re
 from collections import Counter
 
 from kapacitor.contract.lines import NO_HASH, line_hash
@@ -11,12 +12,13 @@ from kapacitor_server.transcripts.model import Event
 
 _CODE_CHARS = 60
 _EXPLANATION_CHARS = 100
+_BOLD = re.compile(r"\*\*([^*]+)\*\*")
 
 
 def gist_of(call: Event, path: str, symbol: str, explanation: Said | None) -> str:
     """For example, "+2 -1 `delay = backoff(attempts)` · A backoff spares the warehouse."."""
     change = _change(_edits_of(call, path), symbol)
-    reason = one_line(explanation.text, _EXPLANATION_CHARS) if explanation else ""
+    reason = one_line(_BOLD.sub(r"\1", explanation.text), _EXPLANATION_CHARS) if explanation else ""
     return " · ".join(filter(None, (change, reason)))
 
 

@@ -19,6 +19,7 @@ _LANGUAGES = frozenset(
     | {"typescript", "xml", "yaml", "yml", "zsh"}
 )
 _DIFF_LINE = re.compile(r"^[+-](?: |$)|^\*\*\* Begin Patch|^@@ ", re.M)
+_CODE_SPAN = re.compile(r"`([^`]+)`")
 
 _formatter = HtmlFormatter(nowrap=True)
 
@@ -50,6 +51,11 @@ for _rule in ("link_open", "th_open", "td_open"):
 
 def markdown(text: str) -> Markup:
     return Markup(_markdown.render(text))
+
+
+def code_spans(text: str) -> Markup:
+    """Plain text with what is between backticks set as code. Unlike Markdown, it can stand inside a link."""
+    return Markup(_CODE_SPAN.sub(r"<code>\1</code>", str(escape(text))))
 
 
 def tool_text(text: str, is_call: bool, touches_files: bool) -> Markup:

@@ -76,6 +76,7 @@ _templates.filters |= {
     "compact": _compact,
     "marked_parts": marked_parts,
     "markdown": markup.markdown,
+    "code_spans": markup.code_spans,
     "tool_text": markup.tool_text,
     "agent_name": _agent_name,
 }
