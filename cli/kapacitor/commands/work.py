@@ -1,4 +1,4 @@
-"""`history`, `context` and `session report`."""
+"""`context` and `session report`."""
 
 import sys
 from typing import Any
@@ -16,14 +16,12 @@ from kapacitor.commands.output import (
     recall_notice,
     say,
 )
-from kapacitor.local import checkout
 from kapacitor.remote.client import path_of
 
 _repo = click.option("--repo", metavar="OWNER/NAME", help="Default: the current repo.")
 
 
 # The lists that the server gives for each session, and the word for one item of each.
-_HISTORY_ACTS = {"edits": "edit", "commits": "commit", "reverts": "revert", "failing_tests": "test"}
 _CONTEXT_ACTS = {"commits": "commit", "tests": "test"}
 
 
@@ -36,26 +34,6 @@ def _print_session(session: dict[str, Any], time: str | None, acts: dict[str, st
             where = f"{act['agent_id']} " if "agent_id" in act else ""
             failed = " (failed)" if act.get("failed") else ""
             say(f"  [{where}{act['event_index']}] {name}{failed}: {act['subject']} {act.get('detail', '')}")
-
-
-@click.command()
-@click.argument("path", required=False)
-@click.option("--symbol", metavar="NAME", help="Only edits whose text holds this name.")
-@_repo
-@click.option("--limit", type=int, default=200, show_default=True)
-@listing_options
-def history(path: str | None, output: str | None, **arguments: Any) -> None:
-    """The sessions that edited a file or symbol, newest first."""
-    if path:
-        path = checkout.path_from_root(path)
-    found = client_here().get("/api/history", path=path, **arguments)
-    if not print_listing(output, found, found["sessions"], "session_id"):
-        recall_notice()
-        for session in found["sessions"]:
-            _print_session(session, session["edited_at"], _HISTORY_ACTS)
-            say()
-        say(f"{len(found['sessions'])} of {counted(found['total_sessions'], 'session')} in {found['repo']}.", dim=True)
-    sys.exit(0 if found["sessions"] else 1)
 
 
 @click.command()
