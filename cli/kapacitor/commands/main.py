@@ -23,7 +23,7 @@ _SECTIONS = {
         "errors": "reading",
         "generations": "reading",
     },
-    "Remember": {"memory": "memory", "history": "history", "context": "work", "session": "work"},
+    "Remember": {"memory": "memory", "blame": "blame", "history": "history", "context": "work", "session": "work"},
     "Share": {
         "share": "sharing",
         "unshare": "sharing",

@@ -2,9 +2,10 @@
 
 from typing import Any
 
+from kapacitor.mcp.blame_tool import BLAME_TOOL
 from kapacitor.mcp.local_tools import LocalTool
 
-_TOOLS: tuple[LocalTool, ...] = ()
+_TOOLS: tuple[LocalTool, ...] = (BLAME_TOOL,)
 TOOLS = {tool.facts.name: tool for tool in _TOOLS}
 
 

@@ -1,0 +1,83 @@
+"""Asks git which commit each line of a file comes from."""
+
+import os
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from kapacitor.code.blame_renames import is_committed, uncommitted_rename
+from kapacitor.code.blame_target import TextFile
+from kapacitor.code.diffs import unquoted
+from kapacitor.code.git import GitFailed, git
+from kapacitor.contract.lines import line_hash
+
+# -w sees through a re-indent, and -M through lines that moved within the file. Renames are always followed.
+_BLAME = ("blame", "--porcelain", "-w", "-M", "--no-textconv", "--encoding=UTF-8")
+
+
+def _now() -> datetime:
+    return datetime.now(UTC)
+
+
+@dataclass(eq=False)
+class Source:
+    """A commit, or by default the uncommitted work."""
+
+    sha: str = ""
+    authored_at: datetime = field(default_factory=_now)
+    committed_at: datetime = field(default_factory=_now)
+    paths: list[str] = field(default_factory=list)
+    """What the file was called there."""
+
+
+class BlamedLine(NamedTuple):
+    source: Source
+    hash: int
+
+
+def blamed_lines(root: str, file: TextFile) -> list[BlamedLine]:
+    if is_committed(root, file.path):
+        return _parse(_git_blame(root, "--", file.path))
+    if old_path := uncommitted_rename(root, file.lines):
+        return _parse(_git_blame(root, "--contents", os.path.join(root, file.path), "--", old_path))
+    uncommitted = Source()
+    return [BlamedLine(uncommitted, line_hash(line)) for line in file.lines]
+
+
+def _git_blame(root: str, *arguments: str) -> str:
+    try:
+        return git(root, *_BLAME, *arguments)
+    except GitFailed:
+        # People set blame.ignoreRevsFile for all their repos, and git fails in each that lacks the file.
+        return git(root, *_BLAME, "--no-ignore-revs-file", *arguments)
+
+
+def _parse(porcelain: str) -> list[BlamedLine]:
+    """Each line of the file has a row that starts with its commit, any new facts of that, and its text after a tab."""
+    sources: dict[str, Source] = {}
+    lines = []
+    source = None
+    for row in porcelain.removesuffix("\n").split("\n"):
+        name, _, value = row.partition(" ")
+        if source is None:
+            if name not in sources:
+                is_uncommitted = not name.strip("0")
+                sources[name] = Source() if is_uncommitted else Source(name)
+            source = sources[name]
+        elif row.startswith("\t"):
+            lines.append(BlamedLine(source, line_hash(row[1:])))
+            source = None
+        elif name == "author-time":
+            source.authored_at = _time(value)
+        elif name == "committer-time":
+            source.committed_at = _time(value)
+        elif name == "filename":
+            source.paths.append(unquoted(value))
+    return lines
+
+
+def _time(seconds: str) -> datetime:
+    try:
+        return datetime.fromtimestamp(int(seconds), UTC)
+    except (ValueError, OverflowError, OSError):  # git accepts dates that no calendar has
+        return _now()
