@@ -240,3 +240,13 @@ def test_the_commands_and_the_tool_agree(ada, repo, retrying):
     assert short == shortened(blamed(ada, repo.folder), 2)
     assert [each["session_id"] for each in short["ranges"]] == [retrying, None]
     assert short["notes"] == ["For the ranges that were left out, ask about lib/retry.py:3-4."]
+
+
+def test_edits_count_under_a_name_that_the_commit_changed_or_that_git_never_saw(ada, repo, retrying):
+    many = "".join(f"handwritten_{number} = {number}\n" for number in range(20))
+    drafting = record(ada, "Add refunds", writing("draft.py", REFUND))
+    repo.commit("Start", {"lib/retry.py": many}, at=SESSION_START - timedelta(days=1))
+    repo.git("mv", "lib/retry.py", "lib/again.py")
+    repo.commit("Retry and refund", {"lib/again.py": many + RETRY, "lib/refund.py": REFUND})
+    assert spans(ada, repo.folder, "lib/again.py") == [(1, 20, None), (21, 23, retrying)]
+    assert spans(ada, repo.folder, "lib/refund.py") == [(1, 3, drafting)]

@@ -81,7 +81,7 @@ def _written_by(edit: Edit, session: dict[str, Any]) -> dict[str, Any]:
 
 def _why(source: Source, edit: Edit, written: int, telling: int) -> list[str]:
     origin = f"from commit {source.sha[:8]}" if source.sha else "that are not committed"
-    why = [f"its edits match {written:,} of the file's {telling:,} telling lines {origin}"]
+    why = [f"its edits match {written:,} of the file's {telling:,} traceable lines {origin}"]
     if source.sha and timedelta(0) <= source.authored_at - datetime.fromisoformat(edit["at"]) <= timedelta(hours=12):
         why.append("it edited within the 12 hours before the commit")
     return why
@@ -110,7 +110,7 @@ def _notes(site: Site, asked: Sequence[BlamedLine], ranges: list[dict[str, Any]]
             notes.append("Braces, blanks and very short lines are too plain to trace. Ask about those around them.")
     if writers.index_pending:
         notes.append("The server is still indexing older sessions, so more may match later.")
-    if is_shallow(site.root):
+    if any(line.source.is_first_commit for line in asked) and is_shallow(site.root):
         notes.append(
             "This is a shallow clone, so older lines count as its first commit's, and may be matched wrongly or "
             "not at all. Run 'git fetch --unshallow'."

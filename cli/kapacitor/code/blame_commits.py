@@ -12,7 +12,9 @@ from kapacitor.code.git import GitFailed, git
 from kapacitor.contract.lines import line_hash
 
 # -w sees through a re-indent, and -M through lines that moved within the file. Renames are always followed.
-_BLAME = ("blame", "--porcelain", "-w", "-M", "--no-textconv", "--encoding=UTF-8")
+_BLAME = ("blame", "--porcelain", "-w", "-M", "--no-root", "--no-textconv", "--encoding=UTF-8")
+_LAST_SECOND = 2**37
+"""In the year 6325. Git accepts dates that no calendar has."""
 
 
 def _now() -> datetime:
@@ -27,7 +29,10 @@ class Source:
     authored_at: datetime = field(default_factory=_now)
     committed_at: datetime = field(default_factory=_now)
     paths: list[str] = field(default_factory=list)
-    """What the file was called there."""
+    """What the file was called there, and just before."""
+    made_the_file: bool = True
+    is_first_commit: bool = False
+    """Of the repo, or of a shallow clone."""
 
 
 class BlamedLine(NamedTuple):
@@ -36,8 +41,11 @@ class BlamedLine(NamedTuple):
 
 
 def blamed_lines(root: str, file: TextFile) -> list[BlamedLine]:
-    if is_committed(root, file.path):
+    try:
         return _parse(_git_blame(root, "--", file.path))
+    except GitFailed:
+        if is_committed(root, file.path):
+            raise
     if old_path := uncommitted_rename(root, file.lines):
         return _parse(_git_blame(root, "--contents", os.path.join(root, file.path), "--", old_path))
     uncommitted = Source()
@@ -57,7 +65,7 @@ def _parse(porcelain: str) -> list[BlamedLine]:
     sources: dict[str, Source] = {}
     lines = []
     source = None
-    for row in porcelain.removesuffix("\n").split("\n"):
+    for row in porcelain.split("\n")[:-1]:
         name, _, value = row.partition(" ")
         if source is None:
             if name not in sources:
@@ -73,11 +81,16 @@ def _parse(porcelain: str) -> list[BlamedLine]:
             source.committed_at = _time(value)
         elif name == "filename":
             source.paths.append(unquoted(value))
+        elif name == "previous":
+            source.paths.append(unquoted(value.partition(" ")[2]))
+            source.made_the_file = False
+        elif name == "boundary":
+            source.is_first_commit = True
     return lines
 
 
 def _time(seconds: str) -> datetime:
     try:
-        return datetime.fromtimestamp(int(seconds), UTC)
-    except (ValueError, OverflowError, OSError):  # git accepts dates that no calendar has
+        return datetime.fromtimestamp(min(int(seconds), _LAST_SECOND), UTC)
+    except (ValueError, OverflowError):  # a damaged commit
         return _now()

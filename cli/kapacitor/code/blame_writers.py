@@ -13,6 +13,7 @@ from kapacitor.contract.lines import MAX_LINES, NO_HASH
 from kapacitor.errors import CliError, Refused
 
 _MOST_CHANGES = 2000  # in one request
+_MOST_HASHES = MAX_LINES - _MOST_CHANGES  # each change may add one
 _MOST_PATHS = 20  # of one file
 _MOST_PLAIN_LINES = 8
 """A longer stretch of plain lines, such as a table of numbers, may well be someone else's."""
@@ -55,9 +56,9 @@ def _batches(lines: Sequence[BlamedLine]) -> Iterator[list[_Part]]:
     batch: list[_Part] = []
     size = 0
     for source, hashes in hashes_by_source.items():
-        for first in range(0, len(hashes), MAX_LINES):
-            part = hashes[first : first + MAX_LINES]
-            if size + len(part) > MAX_LINES or len(batch) == _MOST_CHANGES:
+        for first in range(0, len(hashes), _MOST_HASHES):
+            part = hashes[first : first + _MOST_HASHES]
+            if size + len(part) > _MOST_HASHES or len(batch) == _MOST_CHANGES:
                 yield batch
                 batch, size = [], 0
             batch.append((source, part))
@@ -70,7 +71,9 @@ def _change(site: Site, path: str, source: Source, hashes: list[int]) -> Change:
     paths = list(dict.fromkeys([sendable_path, *source.paths]))[:_MOST_PATHS]
     # Git does not know on which branch a commit was made.
     branch = "" if source.sha else site.checkout.branch or ""
-    files = [FileChange(paths, hashes)]
+    # The server takes a change that removes nothing for a new file, and looks for its lines under all other names.
+    removed = [] if source.made_the_file else [NO_HASH]
+    files = [FileChange(paths, hashes, removed)]
     return Change(files, source.authored_at, source.committed_at, source.sha, branch=branch, is_whole=False)
 
 
