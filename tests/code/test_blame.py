@@ -77,6 +77,11 @@ def test_lines_keep_their_session_through_what_people_do_to_commits(ada, repo, r
     assert spans(ada, repo.folder, "lib/again.py") == expected
     assert {each["commit"] for each in blamed(ada, repo.folder, "lib/again.py")["ranges"]} == {squashed}
 
+    many = "".join(f"handwritten_{number} = {number}\n" for number in range(20))
+    repo.commit("Grow", {"lib/again.py": RETRY + BY_HAND + many}, at=WEEKS_LATER)
+    repo.commit("Move down", {"lib/again.py": BY_HAND + many + RETRY}, at=WEEKS_LATER)
+    assert spans(ada, repo.folder, "lib/again.py") == [(1, 1, None), (2, 21, None), (22, 24, retrying)]
+
 
 def test_uncommitted_work_is_traced_whether_untracked_staged_or_renamed(ada, repo, retrying):
     repo.write("lib/retry.py", RETRY)

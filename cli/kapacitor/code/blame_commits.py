@@ -11,8 +11,9 @@ from kapacitor.code.diffs import unquoted
 from kapacitor.code.git import GitFailed, git
 from kapacitor.contract.lines import line_hash
 
-# -w sees through a re-indent, and -M through lines that moved within the file. Renames are always followed.
-_BLAME = ("blame", "--porcelain", "-w", "-M", "--no-root", "--no-textconv", "--encoding=UTF-8")
+# Git always follows renames, and with -w it sees through a re-indent. -M would nearly double its time, and give new lines
+# that repeat older ones to the older commit, where their edit cannot match. Moved lines keep their hashes anyway.
+_BLAME = ("blame", "--porcelain", "-w", "--no-root", "--no-textconv", "--encoding=UTF-8")
 _LAST_SECOND = 2**37
 """In the year 6325. Git accepts dates that no calendar has."""
 

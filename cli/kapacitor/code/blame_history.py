@@ -52,14 +52,13 @@ def _earlier_paths(site: Site, target: Target, path: str, repo: str | None) -> l
 
 
 def _file_history(site: Site, query: dict[str, Any]) -> dict[str, Any]:
-    found: dict[str, Any]
     try:
-        found = site.client.get("/api/history", **query)
+        found: dict[str, Any] = site.client.get("/api/history", **query)
     except Refused as refusal:
-        if "earlier_paths" not in str(refusal):
+        if not (query.get("earlier_paths") and "earlier_paths" in str(refusal)):
             raise
-        found = site.client.get("/api/history", **query | {"earlier_paths": None})
-        found["notes"] = ["The server is too old to follow renames, so edits under earlier names are left out."]
+        note = "The server is too old to follow renames, so edits under earlier names are left out."
+        return _file_history(site, query | {"earlier_paths": None}) | {"notes": [note]}
     return found
 
 

@@ -34,8 +34,9 @@ class Writers:
 def ask_for_writers(site: Site, path: str, lines: Sequence[BlamedLine], repo: str | None) -> Writers:
     """Give all of the file's lines: each is judged with the others of its commit."""
     writers = Writers()
+    paths = _names(path, lines)
     for batch in _batches(lines):
-        changes = [_change(site, path, source, hashes) for source, hashes in batch]
+        changes = [_change(site, paths, source, hashes) for source, hashes in batch]
         origins = _post(site, request_about(changes, may_store=False) | {"repo": repo})
         writers.repo = origins["repo"]
         writers.index_pending |= origins.get("index_pending", False)
@@ -66,9 +67,14 @@ def _batches(lines: Sequence[BlamedLine]) -> Iterator[list[_Part]]:
     yield batch
 
 
-def _change(site: Site, path: str, source: Source, hashes: list[int]) -> Change:
+def _names(path: str, lines: Sequence[BlamedLine]) -> list[str]:
+    """The file's name now, then all that git told of, as a commit may move lines that were written under any."""
     sendable_path = os.fsencode(path).decode(errors="replace")
-    paths = list(dict.fromkeys([sendable_path, *source.paths]))[:_MOST_PATHS]
+    sources = dict.fromkeys(line.source for line in lines)
+    return list(dict.fromkeys([sendable_path, *(name for source in sources for name in source.paths)]))[:_MOST_PATHS]
+
+
+def _change(site: Site, paths: list[str], source: Source, hashes: list[int]) -> Change:
     # Git does not know on which branch a commit was made.
     branch = "" if source.sha else site.checkout.branch or ""
     # The server takes a change that removes nothing for a new file, and looks for its lines under all other names.
