@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from tests.bench import commits, context, locomo, redaction, release, scale, startup, team
+from tests.bench import blame, commits, context, locomo, redaction, release, scale, startup, team
 from tests.bench.harness import hardware
 
 BENCHMARKS = {
@@ -15,6 +15,7 @@ BENCHMARKS = {
     "release": release,
     "scale": scale,
     "redaction": redaction,
+    "blame": blame,
 }
 NEEDS_DATA = {
     "locomo": ["locomo"],
@@ -22,6 +23,7 @@ NEEDS_DATA = {
     "commits": ["corpus", "commit_questions"],
     "context": ["corpus", "why_questions"],
     "release": ["corpus"],
+    "blame": ["corpus", "clone"],
 }
 
 
@@ -29,6 +31,7 @@ def main():
     parser = argparse.ArgumentParser(prog="make bench", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=BENCHMARKS, default=list(BENCHMARKS))
     parser.add_argument("--corpus", type=Path, help="a Claude Code folder that holds projects/")
+    parser.add_argument("--clone", type=Path, help="a clone of the repo that the corpus is about")
     parser.add_argument("--questions", type=Path, help='JSON: [{"q", "style", "sessions"}] about that corpus')
     parser.add_argument(
         "--commit-questions", type=Path, help='the same, in natural and vague pairs; a vague one has "alternatives"'
