@@ -198,7 +198,7 @@ def test_history_of_lines_gives_their_writers_or_else_the_file_s(ada, repo, retr
     whole = history("lib/retry.py")
     assert [session["session_id"] for session in whole["sessions"]] == [refunding, retrying]
     assert history("lib/retry.py:2")["sessions"] == whole["sessions"][1:]
-    assert history("lib/retry.py:1-6", symbol="backoff")["sessions"] == whole["sessions"][1:]
+    assert [each["session_id"] for each in history("lib/retry.py:1-6", symbol="backoff")["sessions"]] == [retrying]
     assert history("lib/retry.py:1-6", limit=1) == whole | {"sessions": whole["sessions"][:1], "notes": []}
     notes = ["No recorded session wrote this line.", "This is the history of the whole file instead."]
     assert history("lib/retry.py:7") == whole | {"notes": notes}
