@@ -6,7 +6,6 @@ from datetime import datetime
 from typing import Any
 
 from kapacitor.contract.lines import as_hex
-from kapacitor.contract.redaction import redact
 
 
 @dataclass(frozen=True)
@@ -32,7 +31,7 @@ class Change:
     def as_json(self, *, with_subject: bool) -> dict[str, Any]:
         return {
             "commit": self.commit,
-            "subject": redact(self.subject[:2000])[:200] if with_subject else "",
+            "subject": _redacted(self.subject) if with_subject else "",
             "branch": self.branch,
             "authored_at": self.authored_at.isoformat(),
             "committed_at": self.committed_at.isoformat(),
@@ -42,6 +41,12 @@ class Change:
                 for file in self.files
             ],
         }
+
+
+def _redacted(subject: str) -> str:
+    from kapacitor.contract.redaction import redact  # slow to import, and blame sends no subject
+
+    return redact(subject[:2000])[:200]
 
 
 def request_about(changes: Sequence[Change], *, may_store: bool) -> dict[str, Any]:
