@@ -33,7 +33,7 @@ _TOOL_KEYS = ("toolName", "tool_name", "ToolName", "tool")
 _ARGUMENT_KEYS = ("arguments", "args", "input", "parameters", "params")
 
 _RECALL_TOOL_IN_SCRIPT = re.compile(rf"(?:mcp__|tools\W{{1,2}})kapacitor|{_HISTORY_TOOLS}", re.I)
-_STRING_IN_SCRIPT = re.compile(r"""(?s)(["'`])((?:(?!\1)[^\\]|\\.)*+)\1?""")
+STRING_IN_SCRIPT = re.compile(r"""(?s)(["'`])((?:(?!\1)[^\\]|\\.)*+)\1?""")
 
 _SUBCOMMANDS = "find|turns|show|recap|errors|when|resume|memory|history|context|blame|review|export|summarize|mcp"
 _PROGRAM = re.compile(r"(?:^|[/\\$])kapacitor(?:\.exe|(?:@|==)[\w.]+)?$", re.I)
@@ -76,7 +76,7 @@ def use_by_script(script: str) -> Use:
     """For JavaScript that calls the agent's other tools. Any of its strings may be a shell command."""
     if _MEMORY_TOOL.search(script):
         return Use.WRITES_MEMORY
-    strings = (match[2].replace("\\n", "\n").replace('\\"', '"') for match in _STRING_IN_SCRIPT.finditer(script))
+    strings = (match[2].replace("\\n", "\n").replace('\\"', '"') for match in STRING_IN_SCRIPT.finditer(script))
     by_tool = Use.RECALLS if _RECALL_TOOL_IN_SCRIPT.search(script) else Use.NONE
     return _strongest([by_tool, *map(use_by_shell, strings)])
 

@@ -14,6 +14,7 @@ from kapacitor.contract.uploads import id_key, is_id
 from kapacitor_server.problems import TooLarge
 from kapacitor_server.text.clean import label, sanitise, shorten
 from kapacitor_server.transcripts import outcomes, tool_calls
+from kapacitor_server.transcripts.edits import paths_written_by
 from kapacitor_server.transcripts.model import (
     MAIN,
     Activity,
@@ -151,14 +152,17 @@ class Reader(ABC):
         call = tool_calls.describe_call(tool, arguments)
         event = self._emit("tool_call", sanitise(call.text), model)
         event.tool = tool
-        event.files = list(dict.fromkeys(self._relative(path) for path in call.files[:200]))
+        written = paths_written_by(event)
+        event.files = list(dict.fromkeys(self._relative(path) for path in written or call.files))
         for path in event.files:
-            if not call.edits:
+            if not call.edits and not written:
                 self.note_activity("read", path, event_index=event.index)
             elif "/.claude/plans/" not in f"/{path}":
                 self.note_activity("edit", path, event_index=event.index)
                 # The first edit shows that work has started, so later plans no longer replace this one.
-                if self.facts.plan is not None and not self.facts.plan_is_checklist:
+                # A script that a command saves outside the checkout is only part of finding things out.
+                is_scratch = not call.edits and path.startswith(("/", "~"))
+                if self.facts.plan is not None and not self.facts.plan_is_checklist and not is_scratch:
                     self.facts.plan_is_final = True
         command = shorten(sanitise(call.command), 2000)
         is_recall = call.is_recall or self._reads_recall_task(call.text)

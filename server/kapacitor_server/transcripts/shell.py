@@ -4,6 +4,7 @@
 """
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ _PLAIN = re.compile(r"""[^ \t\r\n;&|()<>'"`$\\]+""")
 _PLAIN_IN_QUOTES = re.compile(r'[^"`$\\]+')
 _HEREDOC = re.compile(r"""<<-?[ \t]*(?P<quote>['"\\]?)(?P<delimiter>[\w.-]+)['"]?""")
 _REDIRECTION = re.compile(r"[<>]+&?")
+_ESCAPE_IN_DOCUMENT = re.compile(r"\\(?:([$`\\])|\n)")
 _ENDS_A_WORD = frozenset(" \t\r\n;&|()<>")
 
 
@@ -27,6 +29,22 @@ class Command:
     """Without their quotes. A substitution is left as `$` and the last word in it."""
     documents: list[str] = field(default_factory=list)
     """The bodies of its here-documents."""
+    document_input: str | None = None
+    """The last of those, without its escapes."""
+    redirections: dict[int, str] = field(default_factory=dict)
+    """The operator, such as `>` or `2>`, before the word at each position. It is empty for the `2` itself."""
+    is_piped: bool = False
+    """It reads what the command before it prints."""
+    depth: int = 0
+    """How many subshells it is in."""
+
+    @property
+    def arguments(self) -> list[str]:
+        """The words that are no part of a redirection."""
+        return [word for position, word in enumerate(self.words) if position not in self.redirections]
+
+    def redirected(self, *operators: str) -> list[str]:
+        return [word for position, word in enumerate(self.words) if self.redirections.get(position) in operators]
 
 
 class _AwaitedDocument(NamedTuple):
@@ -44,6 +62,14 @@ def simple_commands(line: str) -> list[Command]:
     return [command for command in scanner.commands if command.words]
 
 
+def readable_commands(line: str) -> list[Command]:
+    """Those before any part that is unreadable. Empty ones are kept, because they show where a subshell ends."""
+    scanner = _Scanner(line, [])
+    with suppress(Unreadable):
+        scanner.read_commands(closing="", depth=0)
+    return scanner.commands
+
+
 class _Scanner:
     def __init__(self, text: str, commands: list[Command]) -> None:
         self.commands = commands
@@ -55,7 +81,7 @@ class _Scanner:
         """Reads past `closing`, or to the end. Returns the last command."""
         if depth > _MAX_NESTING:
             raise Unreadable
-        command = self._new_command()
+        command = self._new_command(depth)
         while character := self._peek():
             if self._take(_BLANKS):
                 continue
@@ -66,22 +92,33 @@ class _Scanner:
                 self._position = self._end_of_line()
             elif heredoc := self._take(_HEREDOC):
                 self._awaited.append(_AwaitedDocument(command, heredoc["delimiter"], bool(heredoc["quote"])))
-            elif character in "<>":
-                self._take(_REDIRECTION)
+            elif redirection := self._take(_REDIRECTION):
+                self._note_redirection(command, redirection)
             elif character in _ENDS_A_WORD:
                 self._position += 1
                 if character == "\n":
                     self._read_documents(depth)
                 elif character == "(":
                     self.read_commands(")", depth + 1)
-                command = self._new_command()
+                pipe_is_open = command.is_piped and not command.words
+                command = self._new_command(depth)
+                # The second bar of `||` closes what looked like a pipe, and a line break leaves one open.
+                command.is_piped = not pipe_is_open if character == "|" else pipe_is_open
             else:
                 command.words.append(self._read_word(closing, depth))
         return command
 
-    def _new_command(self) -> Command:
-        self.commands.append(Command())
+    def _new_command(self, depth: int) -> Command:
+        self.commands.append(Command(depth=depth))
         return self.commands[-1]
+
+    def _note_redirection(self, command: Command, redirection: re.Match[str]) -> None:
+        operator = redirection.group()
+        before = self._text[redirection.start() - 1]
+        if before.isdigit() and command.words[-1:] == [before]:
+            command.redirections[len(command.words) - 1] = ""
+            operator = before.replace("1", "") + operator
+        command.redirections[len(command.words)] = operator
 
     def _read_word(self, closing: str, depth: int) -> str:
         pieces = []
@@ -144,6 +181,7 @@ class _Scanner:
         for command, delimiter, is_literal in awaited:
             body = self._read_lines_until(delimiter)
             command.documents.append(body)
+            command.document_input = body if is_literal else _ESCAPE_IN_DOCUMENT.sub(r"\1", body)
             if not is_literal:
                 _Scanner(body, self.commands)._read_expanding("", depth + 1)
 

@@ -13,16 +13,30 @@ from kapacitor_server.transcripts.records import as_records, as_text
 RECALL_STUB = "[Recalled history is not stored again.]"
 MEMORY_STUB = "[A memory's text is kept with the memory, for its own audience.]"
 SUBAGENT_TOOLS = frozenset({"task", "agent", "invoke_agent", "wait_agent", "subagent"})
+SCRIPT_TOOLS = frozenset({"exec", "execute"})
+SHELL_TOOLS = frozenset(
+    {"bash", "shell", "local_shell", "shell_command", "exec_command", "container.exec", "powershell"}
+    | {"run_shell_command", "run_terminal_cmd", "run_terminal_command", "run_in_terminal", "mcp__acp__bash"}
+)
+MOST_FILES = 200
+"""That one call is taken to touch."""
 
 _EDIT_TOOLS = frozenset(
     {"edit", "multiedit", "write", "notebookedit", "apply_patch", "applypatch", "patch", "write_file"}
     | {"replace", "create", "strreplace", "str_replace", "edit_file", "search_replace", "delete"}
+    | {"multistrreplace", "editnotebook", "delete_file", "insert"}
 )
-_PATH_KEYS = ("file_path", "filePath", "notebook_path", "absolute_path", "target_file", "path")
+_MCP_EDIT_TOOL = re.compile(r"mcp__.+__(?:edit|multiedit|write|edit_file|write_file)")
+_EDITOR_TOOLS = frozenset({"str_replace_editor", "str_replace_based_edit_tool"})
+"""Their `command` says whether they edit a file or view it."""
+_PATH_KEYS = ("file_path", "filePath", "notebook_path", "absolute_path", "target_file", "target_notebook", "path")
 _SEARCH_KEYS = ("pattern", "query", "glob_pattern")
-_REPLACEMENT_KEYS = (("old_string", "new_string"), ("oldString", "newString"), ("old_str", "new_str"))
-_PATCHED_FILE = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)$", re.M)
-_SCRIPT_TOOLS = frozenset({"exec", "execute"})
+_REPLACEMENT_KEYS = (
+    ("old_string", "new_string"),
+    ("oldString", "newString"),
+    ("old_str", "new_str"),
+    ("oldText", "newText"),
+)
 _BACKGROUND_TASK = re.compile(r"(?:in background with ID:|running with session ID) (\w{1,40})")
 _ABSOLUTE_PATH = re.compile(r"/|~|[A-Za-z]:/")
 # Windows has several spellings of a drive: `C:/`, `//?/C:/`, `/C:/`, and `/c/` in Git Bash or `/mnt/c/` in WSL.
@@ -34,6 +48,7 @@ _NOTICE_LINE = re.compile(rf"(?m)^[ \d→\t:]{{0,20}}{re.escape(RECALL_NOTICE)}"
 class ToolCall(NamedTuple):
     text: str
     files: list[str]
+    """Those that its arguments name. What a patch or a command writes is read from `text`."""
     command: str
     edits: bool
     is_recall: bool
@@ -44,9 +59,8 @@ def describe_call(tool: str, arguments: object) -> ToolCall:
     # Each step takes the arguments that it shows out of `fields`, so that none is shown twice.
     fields = dict(arguments) if isinstance(arguments, dict) else {"input": arguments or ""}
     command = shell_command(fields.pop("command", None) or fields.pop("cmd", None))
-    body = as_text(fields.get("input") or fields.get("patchText")) or command
     tool_use = use_by_tool(tool, fields)
-    if tool in _SCRIPT_TOOLS:
+    if tool in SCRIPT_TOOLS:
         tool_use = max(tool_use, use_by_script(as_text(fields.get("input") or fields.get("code"))))
     if tool_use is Use.WRITES_MEMORY:
         return ToolCall(MEMORY_STUB, files=[], command="", edits=False, is_recall=True)
@@ -54,8 +68,8 @@ def describe_call(tool: str, arguments: object) -> ToolCall:
     if shell_use is Use.WRITES_MEMORY:
         command = before_memory_text(command) + MEMORY_STUB
 
-    files = _PATCHED_FILE.findall(body) if "*** Begin Patch" in body else []
-    edits = bool(files) or tool.lower() in _EDIT_TOOLS
+    files = []
+    edits = is_edit_tool(tool) and command != "view"
     lines = [command] if command else []
     if path := _take_path(fields):
         files.append(path)
@@ -68,6 +82,11 @@ def describe_call(tool: str, arguments: object) -> ToolCall:
     reads_saved_result = any("mcp-kapacitor" in file for file in files)
     is_recall = max(tool_use, shell_use) is not Use.NONE or reads_saved_result
     return ToolCall("\n".join(lines), files, command, edits, is_recall)
+
+
+def is_edit_tool(tool: str) -> bool:
+    name = tool.lower()
+    return name in _EDIT_TOOLS or name in _EDITOR_TOOLS or bool(_MCP_EDIT_TOOL.fullmatch(name))
 
 
 def _take_path(fields: Record) -> str:
