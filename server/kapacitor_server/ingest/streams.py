@@ -4,24 +4,27 @@ from kapacitor_server.db.pool import Tx
 from kapacitor_server.ingest.batches import UploadHeader
 from kapacitor_server.search.keyword.indexing import SessionIndex
 from kapacitor_server.sessions.activities import append_activities
-from kapacitor_server.sessions.edit_lines import index_edits
+from kapacitor_server.sessions.edit_lines import index_new_edits
 from kapacitor_server.sessions.events import append_events
 from kapacitor_server.sessions.model import Session
 from kapacitor_server.sessions.streams import Liveness, StreamLabels, grow_stream
 from kapacitor_server.text.clean import label
 from kapacitor_server.transcripts.model import Batch, Event
+from kapacitor_server.workers import Workers
 
 NewEvents = dict[int, list[Event]]
 """By the id of their stream."""
 
 
-async def store_batch(tx: Tx, session: Session, source_id: int, header: UploadHeader, batch: Batch) -> NewEvents:
+async def store_batch(
+    tx: Tx, workers: Workers, session: Session, source_id: int, header: UploadHeader, batch: Batch
+) -> NewEvents:
     new_events = {}
     for agent_id, addition in batch.streams.items():
         stream_id = await grow_stream(tx, session, source_id, _labels(agent_id, header), addition)
         await append_events(tx, stream_id, addition.events, addition.usage)
         await append_activities(tx, stream_id, addition.activities)
-        await index_edits(tx, stream_id, addition.events)
+        await index_new_edits(tx, workers, stream_id, addition.events)
         new_events[stream_id] = addition.events
     return new_events
 

@@ -116,7 +116,7 @@ async def store_locked(
     added_bytes = batch.text_bytes()
     source_id = await sources.save_source(tx, session.id, file_key, source, added_bytes)
     await sources.save_strays(tx, source_id, batch.strays)
-    new_events = await store_batch(tx, session, source_id, header, batch)
+    new_events = await store_batch(tx, ctx.services.workers, session, source_id, header, batch)
 
     if ends_rewrite and placement.live:
         source = await _swap_in(tx, session, header, staged=source, live=placement.live)

@@ -8,6 +8,7 @@ from kapacitor_server.ingest.describing import describe_session
 from kapacitor_server.memory.store import reindex_memories
 from kapacitor_server.operations.walking import count_visits, for_each_session
 from kapacitor_server.search.keyword.indexing import SessionIndex
+from kapacitor_server.sessions.edit_lines import reindex_edits
 from kapacitor_server.sessions.model import Session
 from kapacitor_server.sessions.streams import live_streams
 
@@ -24,4 +25,5 @@ async def reindex_session(ctx: Context, tx: Tx, session: Session) -> None:
     index = SessionIndex(tx, ctx.services.workers, session)
     for stream in await live_streams(tx, session):
         await index.rebuild(stream.id)
+    await reindex_edits(tx, ctx.services.workers, session)
     await describe_session(tx, ctx.services.workers, session.id)
