@@ -14,6 +14,7 @@ from kapacitor_server.db.pool import Tx
 from kapacitor_server.identity.redaction_rules import tenant_rules
 from kapacitor_server.problems import Unavailable
 from kapacitor_server.sessions.commit_links import CommitLink, save_links
+from kapacitor_server.sessions.edit_lines import has_unindexed_edits
 from kapacitor_server.sessions.model import Session
 from kapacitor_server.sessions.repos import find_repo
 from kapacitor_server.sessions.selection import Selection, latest_active
@@ -33,6 +34,8 @@ class Attribution:
     """One for each change."""
     sessions: list[Session]
     """Best first."""
+    index_pending: bool
+    """Some sessions' edits are not indexed yet, as after an upgrade."""
 
     @property
     def total_lines(self) -> int:
@@ -48,7 +51,7 @@ async def attribute(tx: Tx, ctx: Context, arguments: ChangeArguments) -> Attribu
     scores = _scores(matches)
     sessions = await latest_active(tx, Selection().with_ids(list(scores)), len(scores))
     sessions.sort(key=lambda session: -scores[session.id])
-    return Attribution(repo.name, arguments.changes, matches, sessions)
+    return Attribution(repo.name, arguments.changes, matches, sessions, await has_unindexed_edits(tx, selection))
 
 
 async def _match(tx: Tx, selection: Selection, changes: Sequence[Change]) -> list[ChangeMatch]:

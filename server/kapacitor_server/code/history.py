@@ -16,12 +16,14 @@ from kapacitor_server.context import Context
 from kapacitor_server.db.pool import Tx
 from kapacitor_server.problems import Invalid
 from kapacitor_server.sessions.activities import ACTIVITY_COLUMNS, StoredActivity, activities_of, of_kind
+from kapacitor_server.sessions.edit_lines import has_unindexed_edits
 from kapacitor_server.sessions.events import EVENT_COLUMNS
 from kapacitor_server.sessions.model import WITH_OWNER
 from kapacitor_server.sessions.repos import find_repo
 from kapacitor_server.sessions.selection import Selection
 from kapacitor_server.sessions.surroundings import Surroundings, surroundings_of
 from kapacitor_server.sessions.written_files import CALL_WROTE_NOTHING, INDEXED_EDITS
+from kapacitor_server.transcripts.edits import Place
 from kapacitor_server.transcripts.model import Event
 from kapacitor_server.transcripts.outcomes import NEVER_RAN
 
@@ -115,6 +117,7 @@ class History(Struct):
     sessions: list[Editing]
     total_sessions: int
     repo: str
+    index_pending: bool = False
 
 
 class _Evidence(Struct):
@@ -138,8 +141,9 @@ async def code_history(ctx: Context, arguments: HistoryArguments) -> History:
         edits_by_session = _by_session(await _edits(tx, repo.narrow(Selection()), arguments))
         shown = list(edits_by_session.values())[: arguments.limit]
         evidence = await _evidence(tx, shown, arguments.each)
+        index_pending = await has_unindexed_edits(tx, repo.narrow(Selection()))
     sessions = await asyncio.to_thread(lambda: [_editing(edits, evidence, arguments) for edits in shown])
-    return History(sessions, len(edits_by_session), repo.name)
+    return History(sessions, len(edits_by_session), repo.name, index_pending)
 
 
 def _plain(path: str) -> str:
@@ -240,7 +244,8 @@ def _editing(edits: list[_Edit], evidence: _Evidence, arguments: HistoryArgument
 
 
 def _with_gist(edit: _Edit, evidence: _Evidence, symbol: str) -> Act:
-    gist = gist_of(evidence.calls[edit.call], edit.subject, symbol, evidence.surroundings[edit.call].explanation)
+    explanation = evidence.surroundings[edit.call].explanation
+    gist = gist_of(evidence.calls[edit.call], Place(edit.cwd, edit.root), edit.subject, symbol, explanation)
     return as_act(edit, edit.wrote_nothing, gist)
 
 

@@ -46,6 +46,7 @@ class Origins(Struct):
     edits: list[MatchedEdit]
     changes: list[list[FileOrigins]]
     """By change and file, in the order given."""
+    index_pending: bool
 
 
 async def line_origins(ctx: Context, arguments: ChangeArguments) -> Origins:
@@ -64,6 +65,7 @@ async def origins_of(tx: Tx, attribution: Attribution) -> Origins:
     said = await surroundings_of(tx, [(edit.stream_id, edit.event_index) for edit in edits])
     return Origins(
         repo=attribution.repo,
+        index_pending=attribution.index_pending,
         sessions=[
             MatchedSession(
                 each.public_id, each.title, each.owner, each.branch, each.started_at, reasons_for(each, attribution)
