@@ -22,6 +22,10 @@ class Hunk:
     added: list[str] = field(default_factory=list)
     removed: list[str] = field(default_factory=list)
 
+    @property
+    def size(self) -> int:
+        return len(self.added) + len(self.removed)
+
 
 @dataclass
 class FileDiff:
@@ -74,7 +78,7 @@ def _time(seconds: str) -> datetime:
 
 
 def parse_diff(diff: str) -> list[FileDiff]:
-    """Of a diff that was made with `DIFF_OPTIONS`."""
+    """Of a diff that was made with `DIFF_OPTIONS`, or by a forge. Each run of changed lines becomes a hunk."""
     files: list[FileDiff] = []
     for line in diff.split("\n"):
         if line.startswith("diff --git "):
@@ -89,6 +93,12 @@ def parse_diff(diff: str) -> list[FileDiff]:
             files[-1].hunks[-1].added.append(line[1:])
         elif line.startswith("-"):
             files[-1].hunks[-1].removed.append(line[1:])
+        elif line.startswith(" "):
+            hunks = files[-1].hunks
+            last = hunks.pop() if not hunks[-1].size else hunks[-1]
+            hunks.append(Hunk(last.old_start + len(last.removed) + 1, last.new_start + len(last.added) + 1))
+    for file in files:
+        file.hunks = [hunk for hunk in file.hunks if hunk.size]
     return files
 
 

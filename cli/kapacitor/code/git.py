@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from pathlib import Path
 
 from kapacitor.errors import CliError
 
@@ -49,3 +50,21 @@ def commit_of(root: str, revision: str) -> str | None:
 
 def is_shallow(root: str) -> bool:
     return git(root, "rev-parse", "--is-shallow-repository").strip() == "true"
+
+
+def shallow_ends(root: str) -> set[str]:
+    """The commits whose parents a shallow clone lacks. Git shows each as if it had added every file."""
+    listing = Path(root, git(root, "rev-parse", "--git-path", "shallow").strip())
+    return set(listing.read_text().split()) if listing.exists() else set()
+
+
+def merge_base(root: str, commit: str, *others: str) -> str | None:
+    """The latest commit that the first shares with any of the others."""
+    try:
+        return git(root, "merge-base", commit, *others).strip() if others else None
+    except GitFailed:
+        return None
+
+
+def empty_tree(root: str) -> str:
+    return git(root, "hash-object", "-t", "tree", "--stdin").strip()
