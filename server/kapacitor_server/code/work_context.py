@@ -1,7 +1,7 @@
 """`work_context`: where a branch, a pull request, a commit or a session stands."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Annotated, LiteralString, NamedTuple
 
@@ -16,6 +16,7 @@ from kapacitor_server.memory.recalling import RecallArguments, best_memories
 from kapacitor_server.problems import Invalid
 from kapacitor_server.sessions.activities import WITH_STREAMS, StoredActivity, activities_of, of_kind
 from kapacitor_server.sessions.chains import chain_of
+from kapacitor_server.sessions.commit_links import links_of
 from kapacitor_server.sessions.filters import on_branch
 from kapacitor_server.sessions.lookup import readable_session
 from kapacitor_server.sessions.model import Session
@@ -80,23 +81,44 @@ class _Subject(NamedTuple):
     branch: str | None = None
 
 
+class Progress(NamedTuple):
+    """What the caller's checkout says of a session's work, which its transcript may not show."""
+
+    committed_at: datetime | None = None
+    is_merged: bool = False
+
+
 async def work_context(ctx: Context, arguments: ContextArguments) -> WorkContext:
     async with ctx.read() as tx:
         subject = await _subject(tx, ctx, arguments)
         sessions = await latest_active(tx, subject.sessions, arguments.limit)
         total = await count_sessions(tx, subject.sessions)
-        ids = [session.id for session in sessions]
-        texts = await texts_by_session(tx, ids)
-        activities = await activities_of(tx, ids)
-        statuses = await statuses_of(tx, sessions)
-        handoff = None
-        if sessions:
-            handoff = await _last_handoff(tx, Workplace(sessions[0].repo, sessions[0].branch))
-        elif subject.branch:
-            handoff = await _last_handoff(tx, Workplace(arguments.repo or ctx.place.repo, subject.branch))
-    linked = [_linked(each, texts[each.id], activities[each.id], statuses.get(each.id)) for each in sessions]
-    latest_plan = next((texts[each].plan for each in ids if texts[each].plan), None)
-    return WorkContext(subject.name, linked, total, latest_plan, handoff)
+        linked, plan = await describe(tx, sessions, {})
+        handoff = await handoff_for(tx, sessions, Workplace(arguments.repo or ctx.place.repo, subject.branch))
+    return WorkContext(subject.name, linked, total, plan, handoff)
+
+
+async def describe(
+    tx: Tx, sessions: Sequence[Session], progress: Mapping[int, Progress]
+) -> tuple[list[LinkedSession], str | None]:
+    """Where each session stands, and the plan of the first that has one."""
+    ids = [session.id for session in sessions]
+    texts = await texts_by_session(tx, ids)
+    activities = await activities_of(tx, ids)
+    statuses = await statuses_of(tx, sessions)
+    linked = []
+    for session in sessions:
+        known = progress.get(session.id, Progress())
+        commit_times = [link.committed_at for link in await links_of(tx, session)]
+        known = known._replace(committed_at=max(filter(None, [known.committed_at, *commit_times]), default=None))
+        linked.append(_linked(session, texts[session.id], activities[session.id], statuses.get(session.id), known))
+    return linked, next((texts[each].plan for each in ids if texts[each].plan), None)
+
+
+async def handoff_for(tx: Tx, sessions: Sequence[Session], asked_about: Workplace) -> Memory | None:
+    if sessions:
+        return await _last_handoff(tx, Workplace(sessions[0].repo, sessions[0].branch))
+    return await _last_handoff(tx, asked_about) if asked_about.branch else None
 
 
 async def _subject(tx: Tx, ctx: Context, arguments: ContextArguments) -> _Subject:
@@ -121,20 +143,30 @@ async def _subject(tx: Tx, ctx: Context, arguments: ContextArguments) -> _Subjec
 def _commit(in_repo: Selection, sha: str) -> _Subject:
     if not re.fullmatch(r"[0-9a-f]{7,64}", sha):
         raise Invalid("commit must be at least 7 hex digits of its hash.")
-    return _Subject(f"commit {sha}", in_repo.where(_MADE_COMMIT, sha=sha))
+    return _Subject(f"commit {sha}", that_made_commit(in_repo, sha))
+
+
+def that_made_commit(in_repo: Selection, sha: str) -> Selection:
+    return in_repo.where(_MADE_COMMIT, sha=sha)
 
 
 async def _pull_request(tx: Tx, in_repo: Selection, number_or_url: str) -> _Subject:
-    """The sessions that opened it, and all others on their branches."""
     found = re.search(r"(?:^#?|/pull/|/merge_requests/)(\d+)", number_or_url)
     if not found:
         raise Invalid("pull_request must be its number or its URL.")
-    number = found[1]
-    openers = in_repo.where(_OPENED_PULL_REQUEST, number=number)
+    return _Subject(f"pull request {found[1]}", await around_pull_request(tx, in_repo, found[1]))
+
+
+def that_opened(in_repo: Selection, number: str) -> Selection:
+    return in_repo.where(_OPENED_PULL_REQUEST, number=number)
+
+
+async def around_pull_request(tx: Tx, in_repo: Selection, number: str) -> Selection:
+    """The sessions that opened it, and all others on their branches."""
+    openers = that_opened(in_repo, number)
     branches = await tx.column(_branches_sql(openers), **openers.values)
     topic_branches = [branch for branch in branches if branch not in _TRUNKS]
-    linked = in_repo.where(_OPENED_IT_OR_ON_ITS_BRANCH, number=number, branches=topic_branches)
-    return _Subject(f"pull request {number}", linked)
+    return in_repo.where(_OPENED_IT_OR_ON_ITS_BRANCH, number=number, branches=topic_branches)
 
 
 async def _last_handoff(tx: Tx, place: Workplace) -> Memory | None:
@@ -145,7 +177,7 @@ async def _last_handoff(tx: Tx, place: Workplace) -> Memory | None:
 
 
 def _linked(
-    session: Session, texts: SessionTexts, activities: list[StoredActivity], status: Status | None
+    session: Session, texts: SessionTexts, activities: list[StoredActivity], status: Status | None, progress: Progress
 ) -> LinkedSession:
     last_run_of_each_test = {test.subject: test for test in of_kind(activities, "test")[-_SHOWN:]}
     return LinkedSession(
@@ -158,18 +190,28 @@ def _linked(
         commits=[as_act(commit) for commit in of_kind(activities, "commit")[-_SHOWN:]],
         pull_requests=list(dict.fromkeys(request.detail for request in of_kind(activities, "pull_request"))),
         tests=[as_act(test) for test in last_run_of_each_test.values()],
-        unfinished=list(_loose_ends(texts, activities, status)),
+        unfinished=[] if progress.is_merged else list(_loose_ends(texts, activities, status, progress.committed_at)),
     )
 
 
-def _loose_ends(texts: SessionTexts, activities: list[StoredActivity], status: Status | None) -> Iterator[str]:
+def is_after(activity: StoredActivity, committed_at: datetime) -> bool:
+    """Git keeps whole seconds."""
+    return activity.at is not None and activity.at.replace(microsecond=0) > committed_at
+
+
+def _loose_ends(
+    texts: SessionTexts, activities: list[StoredActivity], status: Status | None, committed_at: datetime | None
+) -> Iterator[str]:
     if status and status.state != "done":
         yield f"The agent says {status.state}: {status.note}"
     tests = of_kind(activities, "test")
     if tests and tests[-1].failed:
         yield f"The last test run failed: {tests[-1].subject}"
     last_commit = max((position for position, each in enumerate(activities) if each.kind == "commit"), default=-1)
-    uncommitted = list(dict.fromkeys(edit.subject for edit in of_kind(activities[last_commit + 1 :], "edit")))
+    edits = of_kind(activities[last_commit + 1 :], "edit")
+    if committed_at:
+        edits = [edit for edit in edits if is_after(edit, committed_at)]
+    uncommitted = list(dict.fromkeys(edit.subject for edit in edits))
     if uncommitted:
         yield f"Edited, with no commit seen afterwards: {', '.join(uncommitted[:_SHOWN])}"
     if unanswered := text_under(texts.sections, Label.LEFT_UNANSWERED):
