@@ -87,7 +87,7 @@ def resolve_pull_request(site: Site, number_or_url: str | int) -> Work:
     root = site.root
     named = pulls.named_by(str(number_or_url))
     if not named:
-        raise CliError("Give a pull request's number or its URL.")
+        raise NotHere("Give a pull request's number or its URL.")
     repo = site.checkout.repo
     if named.repo and repo and named.repo.lower().rpartition("/")[2] != repo.slug.lower().rpartition("/")[2]:
         raise NotHere(f"That pull request is of {named.repo}, and this is a checkout of {repo.slug}.")

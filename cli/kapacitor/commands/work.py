@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from kapacitor.commands.common import client_here, optional_session, session_or_current
+from kapacitor.commands.common import client_here, optional_session, session_or_current, site_here
 from kapacitor.commands.output import (
     counted,
     json_option,
@@ -29,6 +29,11 @@ def _print_session(session: dict[str, Any], time: str | None, acts: dict[str, st
     say(f"{session['session_id']}  {session['title']}", bold=True)
     facts = [session["owner"], session["branch"], local_time(time)]
     say("  " + " · ".join(filter(None, facts)), dim=True)
+    if match := session.get("match"):
+        say(f"  Matched because {'; '.join(match['why'])}.")
+        if edit := match["edit"]:
+            where = f"{edit['agent_id']} " if "agent_id" in edit else ""
+            say(f"  [{where}{edit['event_index']}] {', '.join(match['files'][:5]) or 'its commit'}")
     for field, name in acts.items():
         for act in session.get(field, ()):
             where = f"{act['agent_id']} " if "agent_id" in act else ""
@@ -38,18 +43,25 @@ def _print_session(session: dict[str, Any], time: str | None, acts: dict[str, st
 
 @click.command()
 @click.option("--branch", help="Default: the current branch.")
-@click.option("--pr", "pull_request", metavar="NUMBER")
-@click.option("--commit", metavar="HASH")
+@click.option("--pr", "pull_request", metavar="NUMBER", help="A pull request's number or URL.")
+@click.option("--commit", metavar="REV", help="Any revision, such as HEAD or a hash, or a range.")
 @click.option("--session", "session_id", metavar="ID")
 @_repo
 @click.option("--limit", type=int, default=10, show_default=True)
 @listing_options
 def context(output: str | None, **arguments: Any) -> None:
     """Where a branch, pull request, commit or session stands."""
-    found = client_here().get("/api/context", **arguments)
+    from kapacitor.code.context import Question, context_of  # `session report` has no need of git's history
+
+    site = site_here()
+    found = context_of(
+        site, Question(**arguments), lambda changed: site.client.get("/api/context", **arguments | changed)
+    )
     if not print_listing(output, found, found["sessions"], "session_id"):
         recall_notice()
         say(f"{len(found['sessions'])} of {counted(found['total_sessions'], 'session')} for {found['about']}.\n")
+        for note in found.get("notes", ()):
+            say(f"{note}\n")
         for session in found["sessions"]:
             _print_session(session, session["ended_at"], _CONTEXT_ACTS)
             say("".join(f"  {line}\n" for line in [*session["pull_requests"], *session["unfinished"]]))

@@ -1,5 +1,6 @@
 """Sends the proxy's tool calls to the server's `/mcp`, saying where the agent works."""
 
+import functools
 import json
 from typing import Any
 
@@ -8,12 +9,12 @@ from kapacitor.capture.privacy import UNKNOWN_FOLDER, is_withheld_here
 from kapacitor.capture.redacting import tenant_redactor
 from kapacitor.code.site import Site
 from kapacitor.contract.redaction import redact, redact_json
-from kapacitor.contract.tools import ALL_TOOLS
+from kapacitor.contract.tools import ALL_TOOLS, WORK_CONTEXT
 from kapacitor.errors import CliError
 from kapacitor.local.checkout import Checkout, inspect
 from kapacitor.local.processes import session_of_calling_agent
 from kapacitor.local.programs import ask_git
-from kapacitor.mcp import local_toolsets
+from kapacitor.mcp import context_tool, local_toolsets
 from kapacitor.mcp.local_tools import as_tool_result
 from kapacitor.mcp.workspace import Workspace
 from kapacitor.remote.client import Client
@@ -40,6 +41,14 @@ def _request(tool: str, arguments: dict[str, Any]) -> bytes:
     return json.dumps(request, ensure_ascii=False).encode(errors="replace")
 
 
+def _call_on_server(client: Client, tool: str, arguments: dict[str, Any]) -> dict[str, Any]:
+    answer = client.send("POST", "/mcp", _request(tool, arguments), _HEADERS)
+    if "result" not in answer:
+        raise CliError(answer["error"]["message"])
+    result: dict[str, Any] = answer["result"]
+    return result
+
+
 class Relay:
     def __init__(self, follows_branch: bool) -> None:
         """With `follows_branch`, git is asked for the branch at every call, not only at the first."""
@@ -57,9 +66,10 @@ class Relay:
         if workspace.is_in_doubt or not folders:
             folders.append(UNKNOWN_FOLDER)
         client = Client(timeout=_TIMEOUT_SECONDS)
+        client.headers = caller_headers(here, session_id)
+        site = Site(here, client, folders, session_id)
         if local_tool := local_toolsets.TOOLS.get(params["name"]):
-            client.headers = caller_headers(here, session_id)
-            return as_tool_result(local_tool.call(Site(here, client, folders, session_id), arguments))
+            return as_tool_result(local_tool.call(site, arguments))
         stores_text = params["name"] in _TOOLS_THAT_STORE_TEXT
         if stores_text and is_withheld_here(here.repo, session_id, folders):
             raise CliError(
@@ -68,12 +78,9 @@ class Relay:
             )
         # A query is not stored, so it is not worth a further request for the tenant's patterns.
         arguments = redact_json(arguments, tenant_redactor(client) if stores_text else redact)
-        headers = _HEADERS | caller_headers(here, session_id)
-        answer = client.send("POST", "/mcp", _request(params["name"], arguments), headers)
-        if "result" not in answer:
-            raise CliError(answer["error"]["message"])
-        result: dict[str, Any] = answer["result"]
-        return result
+        if params["name"] == WORK_CONTEXT.name:
+            return context_tool.call(site, arguments, functools.partial(_call_on_server, client, WORK_CONTEXT.name))
+        return _call_on_server(client, params["name"], arguments)
 
     def _checkout_of(self, folder: str) -> Checkout:
         if folder not in self._checkouts:

@@ -64,7 +64,7 @@ _WITH_BODY: dict[str, _Check] = {
     "GET /api/memories": _object(memories=list, total=int, scope=object),
     "(POST|PATCH) /api/memories.*": _object(id=object, outcome=str),
     "POST /api/brief": _object(text=str),
-    "GET /api/(history|context)": _object(sessions=list, total_sessions=int),
+    "GET /api/(history|context)|POST /api/context": _object(sessions=list, total_sessions=int),
     "POST /api/attribution": _object(sessions=list, edits=list, changes=list),
     "GET /api/export/sessions": _list_of(session_id=str, streams=list),
     "GET /api/export/sessions/[^/]+/events": _list_of(index=int),
