@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from tests.bench import commits, context, locomo, redaction, release, scale, startup, team
+from tests.bench import attribution, commits, context, locomo, redaction, release, scale, startup, team
 from tests.bench.harness import hardware
 
 BENCHMARKS = {
@@ -11,6 +11,7 @@ BENCHMARKS = {
     "locomo": locomo,
     "team": team,
     "commits": commits,
+    "attribution": attribution,
     "context": context,
     "release": release,
     "scale": scale,
@@ -22,6 +23,7 @@ NEEDS_DATA = {
     "commits": ["corpus", "commit_questions"],
     "context": ["corpus", "why_questions"],
     "release": ["corpus"],
+    "attribution": ["corpus", "clone", "commits"],
 }
 
 
@@ -33,6 +35,8 @@ def main():
     parser.add_argument(
         "--commit-questions", type=Path, help='the same, in natural and vague pairs; a vague one has "alternatives"'
     )
+    parser.add_argument("--clone", type=Path, help="a clone of the corpus's repo")
+    parser.add_argument("--commits", type=Path, help='JSON: [{"commit", "sessions"}] that links the two')
     parser.add_argument("--notes", type=Path, help='JSON: [{"session_id", "title", "summary", "topics"}]')
     parser.add_argument("--why-questions", type=Path, help="questions with the reasons that answer them")
     parser.add_argument("--locomo", type=Path, help="a folder of LoCoMo conversations, one JSON file each")
