@@ -12,7 +12,7 @@ from kapacitor.errors import CliError
 from kapacitor.mcp.local_tools import as_tool_result
 
 _DEFAULT_BUDGET = 4000
-_PLACEHOLDERS = (None, "", "null", "Null", "NULL", "undefined", "None", "[]", [], {})
+_PLACEHOLDERS: tuple[object, ...] = (None, "", "null", "Null", "NULL", "undefined", "None", "[]", [], {})
 _NUMBERS = ("limit", "budget")
 
 CallOnServer = Callable[[dict[str, Any]], dict[str, Any]]

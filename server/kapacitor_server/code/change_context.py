@@ -74,7 +74,7 @@ async def change_context(ctx: Context, arguments: ChangeContextArguments) -> Cha
         handoff = await work.handoff_for(tx, sessions, Workplace(arguments.repo or ctx.place.repo, arguments.branch))
     await remember_links(ctx, arguments, attribution)
     explained = [
-        ExplainedSession(*msgspec.structs.astuple(each), _reasons(session, attribution, findings))
+        ExplainedSession(**msgspec.structs.asdict(each), match=_reasons(session, attribution, findings))
         for session, each in zip(sessions, linked, strict=True)
     ]
     return ChangeContext(arguments.about, explained, total, plan, handoff, arguments.is_merged)
