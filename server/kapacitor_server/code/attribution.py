@@ -23,7 +23,6 @@ from kapacitor_server.text.clean import label
 _MADE_A_COMMIT = 0.5
 """What it counts in the order of sessions, where writing every line counts 1."""
 _RENAME_WINDOW = timedelta(days=14)
-_IS_ORG_VISIBLE = "s.visibility = 'org' AND NOT s.hidden"
 
 
 @dataclass(frozen=True)
@@ -46,7 +45,7 @@ async def attribute(tx: Tx, ctx: Context, arguments: ChangeArguments) -> Attribu
     repo = await find_repo(tx, arguments.repo, ctx.place)
     selection = repo.narrow(Selection())
     if arguments.only_org_visible:
-        selection = selection.where(_IS_ORG_VISIBLE)
+        selection = selection.seen_by_everyone()
     matches = await _match(tx, selection, arguments.changes)
     scores = _scores(matches)
     sessions = await latest_active(tx, Selection().with_ids(list(scores)), len(scores))

@@ -23,7 +23,6 @@ from kapacitor_server.sessions.selection import Selection, count_sessions, lates
 
 _MOST_WITHOUT_LINES = 1000
 _SHOWN = 8
-_IS_ORG_VISIBLE = "s.visibility = 'org' AND NOT s.hidden"
 
 
 class ChangeContextArguments(ChangeArguments):
@@ -49,6 +48,7 @@ class ChangeContext(msgspec.Struct):
     plan: str | None
     handoff: Memory | None
     is_merged: bool
+    index_pending: bool
 
 
 _Findings = dict[int, list[str]]
@@ -60,7 +60,7 @@ async def change_context(ctx: Context, arguments: ChangeContextArguments) -> Cha
         attribution = await attribute(tx, ctx, arguments)
         in_repo = (await find_repo(tx, arguments.repo, ctx.place)).narrow(Selection())
         if arguments.only_org_visible:
-            in_repo = in_repo.where(_IS_ORG_VISIBLE)
+            in_repo = in_repo.seen_by_everyone()
         if arguments.branch:
             selection = on_branch(in_repo, arguments.branch)
             sessions = await latest_active(tx, selection, arguments.limit)
@@ -77,7 +77,7 @@ async def change_context(ctx: Context, arguments: ChangeContextArguments) -> Cha
         ExplainedSession(**msgspec.structs.asdict(each), match=_reasons(session, attribution, findings))
         for session, each in zip(sessions, linked, strict=True)
     ]
-    return ChangeContext(arguments.about, explained, total, plan, handoff, arguments.is_merged)
+    return ChangeContext(arguments.about, explained, total, plan, handoff, arguments.is_merged, attribution.index_pending)
 
 
 async def _named_in_transcripts(

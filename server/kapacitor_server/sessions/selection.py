@@ -9,6 +9,7 @@ from kapacitor_server.db.pool import Tx
 from kapacitor_server.sessions.model import SESSION_COLUMNS, WITH_OWNER, Session
 
 _HAS_EVENTS = "s.event_count > 0"
+_IS_ORG_VISIBLE = "s.visibility = 'org' AND NOT s.hidden"
 _HAS_ID = "s.id = ANY(:session_ids)"
 _IS_ANOTHER = "NOT (s.owner_id = :member AND s.agent_key = :own_key)"
 
@@ -30,6 +31,9 @@ class Selection:
 
     def with_events(self) -> "Selection":
         return self.where(_HAS_EVENTS)
+
+    def seen_by_everyone(self) -> "Selection":
+        return self.where(_IS_ORG_VISIBLE)
 
     def with_ids(self, session_ids: list[int]) -> "Selection":
         return self.where(_HAS_ID, session_ids=session_ids)
