@@ -38,7 +38,6 @@ def main():
     parser.add_argument(
         "--commit-questions", type=Path, help='the same, in natural and vague pairs; a vague one has "alternatives"'
     )
-    parser.add_argument("--clone", type=Path, help="a clone of the corpus's repo")
     parser.add_argument("--commits", type=Path, help='JSON: [{"commit", "sessions"}] that links the two')
     parser.add_argument("--notes", type=Path, help='JSON: [{"session_id", "title", "summary", "topics"}]')
     parser.add_argument("--why-questions", type=Path, help="questions with the reasons that answer them")
