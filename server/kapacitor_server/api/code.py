@@ -8,6 +8,7 @@ from kapacitor_server.code import work_context as work
 from kapacitor_server.code.changes import ChangeArguments
 from kapacitor_server.code.history import History, HistoryArguments, code_history
 from kapacitor_server.code.line_origins import Origins, line_origins
+from kapacitor_server.code.review import Review, review
 from kapacitor_server.code.status import StatusArguments
 from kapacitor_server.code.work_context import ContextArguments, WorkContext
 from kapacitor_server.gateway.callers import Ctx, HttpRequest
@@ -30,9 +31,14 @@ async def attribution(ctx: Ctx, request: HttpRequest) -> Origins:
     return await line_origins(ctx, await from_body(ChangeArguments, request))
 
 
+@post("/review", status_code=200, operation_class=described(body=ChangeArguments))
+async def review_changes(ctx: Ctx, request: HttpRequest) -> Review:
+    return await review(ctx, await from_body(ChangeArguments, request))
+
+
 @put("/sessions/{session_id:str}/status", operation_class=described(body=StatusArguments))
 async def report_status(ctx: Ctx, request: HttpRequest, session_id: FromPath[str]) -> Status:
     return await status.report_status(ctx, await from_body(StatusArguments, request, session_id=session_id))
 
 
-ROUTES = [history, attribution, work_context, report_status]
+ROUTES = [history, attribution, review_changes, work_context, report_status]

@@ -13,7 +13,7 @@ from kapacitor_server.ingest import describing
 from kapacitor_server.ingest.describing import NewTitle
 from kapacitor_server.ingest.overview import Overview, overview
 from kapacitor_server.notes import missing
-from kapacitor_server.search.arguments import SearchArguments
+from kapacitor_server.search.arguments import SearchAmong
 from kapacitor_server.search.searches import SearchResult, TurnArguments, search_sessions, search_turns
 from kapacitor_server.search.timeline import MonthZone, Timeline, search_timeline
 from kapacitor_server.sessions import recaps, summary
@@ -47,7 +47,7 @@ class Advice(Arguments):
     advice: bool = Field(True, description="False leaves out the notes that name arguments to pass for more results.")
 
 
-class SearchQuery(Advice, SearchArguments):
+class SearchQuery(Advice, SearchAmong):
     pass
 
 

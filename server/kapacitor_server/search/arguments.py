@@ -73,3 +73,15 @@ class SearchArguments(SessionFilters):
     def require_query(self) -> None:
         if not self.query:
             raise Invalid("Give a query: a question, or a few words.")
+
+
+class SearchAmong(SearchArguments):
+    """For the routes. The tool leaves this filter out, as its schema costs every agent tokens."""
+
+    session_ids: Annotated[list[Name], BeforeValidator(as_list)] = Field(
+        [], max_length=100, description="Search only these sessions. Give whole ids."
+    )
+
+    @property
+    def asks_for_a_list(self) -> bool:
+        return bool(self.session_ids) or super().asks_for_a_list

@@ -6,7 +6,7 @@ from enum import Enum, auto
 from kapacitor.contract.uploads import id_key
 from kapacitor_server.context import Workplace
 from kapacitor_server.db.pool import Tx
-from kapacitor_server.search.arguments import SearchArguments
+from kapacitor_server.search.arguments import SearchAmong, SearchArguments
 from kapacitor_server.search.corpus import Corpus, read_corpus
 from kapacitor_server.search.query import Query, parse_query
 from kapacitor_server.search.subagents import subagent_streams
@@ -19,6 +19,7 @@ from kapacitor_server.sessions.speakers import Speaker
 CURRENT_SESSION = "current_session"
 """The name of the filter that leaves out the calling agent's own session."""
 _IS_THIS_ONE = "s.id = :only_id"
+_IS_ONE_OF_THESE = "s.public_id = ANY(:public_ids)"
 
 
 class Goal(Enum):
@@ -48,6 +49,9 @@ class Plan:
 
 async def make_plan(tx: Tx, goal: Goal, arguments: SearchArguments, place: Workplace) -> Plan:
     narrowing = await _narrow_sessions(tx, arguments, place)
+    if isinstance(arguments, SearchAmong) and arguments.session_ids:
+        these = narrowing.in_any_repo.where(_IS_ONE_OF_THESE, public_ids=arguments.session_ids)
+        narrowing = narrowing.to(these, "sessions", "those given")
     stream_ids = None
     if arguments.subagent:
         session_by_stream = await subagent_streams(tx, narrowing.in_any_repo, arguments.subagent)

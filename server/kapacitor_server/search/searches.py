@@ -7,7 +7,7 @@ from msgspec import Struct
 from kapacitor_server.context import Context
 from kapacitor_server.db.pool import Tx
 from kapacitor_server.problems import Invalid
-from kapacitor_server.search.arguments import SearchArguments
+from kapacitor_server.search.arguments import SearchAmong, SearchArguments
 from kapacitor_server.search.coverage import Coverage, Outcome, describe_search
 from kapacitor_server.search.further_hits import with_further_matches
 from kapacitor_server.search.hits import Hit, hits_for, newest_hits
@@ -20,7 +20,7 @@ from kapacitor_server.search.rewording import rewordings
 _THIN_RESULT = 3
 
 
-class TurnArguments(SearchArguments):
+class TurnArguments(SearchAmong):
     """A search for turns has no `hits_per_session`, as it gives them all."""
 
 
