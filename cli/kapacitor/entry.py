@@ -3,16 +3,21 @@
 import sys
 
 
+def _is_review_proxy(arguments: list[str]) -> bool:
+    has_option = any(argument.startswith("-") for argument in arguments)
+    return arguments[:2] == ["mcp", "review"] and len(arguments) <= 3 and not has_option
+
+
 def main() -> None:
     wants_help = "-h" in sys.argv or "--help" in sys.argv
     if sys.argv[1:2] == ["hook"] and not wants_help:
         from kapacitor import hook
 
         hook.run(sys.argv[2:])
-    elif sys.argv[1:] in (["mcp", "sessions"], ["mcp", "memory"]):
+    elif sys.argv[1:] in (["mcp", "sessions"], ["mcp", "memory"]) or _is_review_proxy(sys.argv[1:]):
         from kapacitor.mcp.proxy import serve
 
-        serve(sys.argv[2])
+        serve(*sys.argv[2:])
     else:
         from kapacitor.commands.main import run
 

@@ -27,6 +27,17 @@ def mcp_memory() -> None:
     proxy.serve("memory")
 
 
+@mcp.command("review")
+@click.argument("target", metavar="[PR | BRANCH | RANGE]", required=False)
+def mcp_review(target: str | None) -> None:
+    """The tools for reviewing a change, which is the current branch unless you or the agent name one.
+
+    \b
+    claude mcp add kapacitor-review -- kapacitor mcp review
+    """
+    proxy.serve("review", target)
+
+
 @click.command("hook", context_settings={"ignore_unknown_options": True})
 @click.argument("options", nargs=-1, metavar="[--agent NAME] [--event NAME] [--config-dir PATH]")
 def run_hook(options: tuple[str, ...]) -> None:

@@ -24,6 +24,7 @@ _SECTIONS = {
         "generations": "reading",
     },
     "Remember": {"memory": "memory", "history": "work", "context": "work", "session": "work"},
+    "Review": {"review": "review"},
     "Share": {
         "share": "sharing",
         "unshare": "sharing",

@@ -24,10 +24,12 @@ Message = dict[str, Any]
 
 
 class Proxy:
-    def __init__(self, toolset: str) -> None:
+    def __init__(self, toolset: str, target: str | None = None) -> None:
+        """`target` is what the review tools look at when a call names nothing."""
         with open(os.path.join(os.path.dirname(__file__), "toolsets.json"), "rb") as file:
             self._toolset = json.load(file)[toolset]
         self._name = toolset
+        self._target = target
         self._workspace = Workspace(self._write)
         self._output_lock = threading.Lock()
         self._relay_lock = threading.Lock()
@@ -91,12 +93,21 @@ class Proxy:
             case "tools/list":
                 result = {"tools": self._toolset["tools"]}
             case "tools/call" if params.get("name") in names:
-                result = self._call(params)
+                result = self._call(self._with_target(params))
             case "tools/call":
                 return _error(message["id"], _INVALID_PARAMS, f"Unknown tool. The tools are: {', '.join(names)}.")
             case _:  # a client that tried `server/discover` then falls back to `initialize`
                 return _error(message["id"], _METHOD_NOT_FOUND, "Method not found.")
         return {"jsonrpc": "2.0", "id": message["id"], "result": result}
+
+    def _with_target(self, params: Message) -> Message:
+        (tool,) = [tool for tool in self._toolset["tools"] if tool["name"] == params["name"]]
+        arguments = params.get("arguments") or {}
+        if not self._target or "target" not in tool["inputSchema"]["properties"] or not isinstance(arguments, dict):
+            return params
+        if arguments.get("target") in (None, "", "null"):
+            return params | {"arguments": arguments | {"target": self._target}}
+        return params
 
     def _call(self, params: Message) -> Message:
         try:
@@ -105,7 +116,7 @@ class Proxy:
                     # It is imported at the first call, so that the handshake does not wait for it.
                     from kapacitor.mcp.relay import Relay
 
-                    self._relay = Relay(follows_branch=self._name == "memory")
+                    self._relay = Relay(follows_branch=self._name != "sessions")
             result: Message = self._relay.call(params, self._workspace)
         except Exception as error:  # whatever failed, the agent must get an answer
             return {"content": [{"type": "text", "text": str(error) or repr(error)}], "isError": True}
@@ -123,8 +134,8 @@ def _error(request_id: object, code: int, message: str) -> Message:
     return {"jsonrpc": "2.0", "id": request_id, "error": {"code": code, "message": message}}
 
 
-def serve(toolset: str) -> None:
+def serve(toolset: str, target: str | None = None) -> None:
     try:
-        Proxy(toolset).serve()
+        Proxy(toolset, target).serve()
     except KeyboardInterrupt:
         os._exit(0)
