@@ -12,6 +12,8 @@ from kapacitor.contract.lines import NO_HASH
 
 Side = Literal["added", "removed"]
 SIDES: tuple[Side, Side] = ("added", "removed")
+_Candidates = dict[int, int | None]
+"""The position of each commit that changed a line, with the edit that the server found for it there."""
 
 
 class Line(NamedTuple):
@@ -102,18 +104,29 @@ class Writers:
     """The edit behind each line that some commits changed, under any name that its file had."""
 
     def __init__(self, changes: Sequence[Change], origins: Sequence[Sequence[dict[str, Any]]]) -> None:
-        """`origins` is the server's answer for `changes`."""
-        self._edits: dict[tuple[str, Side, int], int] = {}
+        """`origins` is the server's answer for `changes`, which come newest first."""
+        self._candidates: dict[tuple[str, Side, int], _Candidates] = defaultdict(dict)
         self._earlier_names: dict[str, set[str]] = defaultdict(set)
-        for change, of_change in zip(changes, origins, strict=True):
+        for commit, (change, of_change) in enumerate(zip(changes, origins, strict=True)):
             for file, of_file in zip(change.files, of_change, strict=True):
                 for side, hashes in zip(SIDES, (file.added, file.removed), strict=True):
                     for line_hash, edit in zip(hashes, of_file[side], strict=True):
-                        if edit is not None:  # the newest commit comes first, and wins
-                            self._edits.setdefault((file.paths[0], side, line_hash), edit)
+                        if line_hash != NO_HASH:
+                            self._candidates[file.paths[0], side, line_hash][commit] = edit
 
     def note_rename(self, old_path: str, path: str) -> None:
         self._earlier_names[path].add(old_path)
+
+    def lay_over(self, file: FileDiff, left_out: Collection[str]) -> ReviewedFile:
+        names = self._names_of(file)
+        change = file.as_change()
+        added, removed = iter(change.added), iter(change.removed)
+        hunks = [
+            self._lines(names, "added", hunk.new_start, list(islice(added, len(hunk.added))))
+            + self._lines(names, "removed", hunk.old_start, list(islice(removed, len(hunk.removed))))
+            for hunk in file.hunks
+        ]
+        return ReviewedFile(file, hunks, is_too_large=any(name in left_out for name in names))
 
     def _names_of(self, file: FileDiff) -> list[str]:
         names = [name for name in dict.fromkeys([file.path, file.old_path]) if name]
@@ -121,21 +134,28 @@ class Writers:
             names += sorted(self._earlier_names[name].difference(names))
         return names
 
-    def lay_over(self, file: FileDiff, left_out: Collection[str]) -> ReviewedFile:
-        names = self._names_of(file)
-        change = file.as_change()
-        hashes = {"added": iter(change.added), "removed": iter(change.removed)}
-
-        def lines_on(side: Side, start: int, count: int) -> Iterator[Line]:
-            for number, line_hash in enumerate(islice(hashes[side], count), start):
-                edits = (self._edits.get((name, side, line_hash)) for name in names)
-                yield Line(side, number, next((edit for edit in edits if edit is not None), None), line_hash == NO_HASH)
-
-        hunks = [
-            [
-                *lines_on("added", hunk.new_start, len(hunk.added)),
-                *lines_on("removed", hunk.old_start, len(hunk.removed)),
-            ]
-            for hunk in file.hunks
+    def _lines(self, names: Sequence[str], side: Side, start: int, hashes: Sequence[int]) -> list[Line]:
+        candidates = [
+            {commit: edit for name in names for commit, edit in self._candidates.get((name, side, each), {}).items()}
+            for each in hashes
         ]
-        return ReviewedFile(file, hunks, is_too_large=any(name in left_out for name in names))
+        edits = _choose_edits(candidates)
+        return [
+            Line(side, number, edit, line_hash == NO_HASH)
+            for number, (edit, line_hash) in enumerate(zip(edits, hashes, strict=True), start)
+        ]
+
+
+def _choose_edits(lines: Sequence[_Candidates]) -> Iterator[int | None]:
+    """Several commits may each add a common line, such as `return None`, to one file.
+
+    Such a line goes with the last line above it that only one commit changed, or else with the newest commit.
+    """
+    commit_above = next((min(candidates) for candidates in lines if len(candidates) == 1), None)
+    for candidates in lines:
+        if len(candidates) == 1:
+            (commit_above,) = candidates
+        if commit_above is not None and commit_above in candidates:
+            yield candidates[commit_above]
+        else:
+            yield candidates[min(candidates)] if candidates else None

@@ -40,18 +40,23 @@ def coverage_of(review: dict[str, Any], kind_of_session: str = "recorded session
 
 
 def part_of(session: dict[str, Any]) -> str:
-    """Its `why` counts the lines of every commit, and some of those may be gone from the net diff."""
-    why = "; ".join(session["match"]["why"])
-    if session["lines_in_diff"]:
-        return f"Wrote {counted(session['lines_in_diff'], 'line')} of the diff. In the commits, {why}."
-    return f"No line of the diff is known to be its own. In the commits, {why}."
+    """The server counts the distinct lines of every commit. A reviewer wants those of the net diff in their place."""
+    lines, match = session["lines_in_diff"], session["match"]
+    reasons = [reason for reason in match["why"] if not reason.startswith("its edits match")]
+    if lines:
+        reasons.insert(0, f"its edits match {counted(lines, 'line')} of the diff")
+    elif match["matched_lines"]:
+        reasons.insert(
+            0, f"its edits match {counted(match['matched_lines'], 'line')} of the commits, but none of the diff"
+        )
+    return f"Why: {'; '.join(reasons)}."
 
 
 def outline_of(plan: str) -> str:
     """Its title and prose on one line, without code, tables and other headings."""
     prose = [line.strip() for part in plan.split("```")[::2] for line in part.splitlines() if line.strip()]
     title = next((line.lstrip("# ") for line in prose[:1] if line.startswith("#")), "")
-    body = " ".join(line for line in prose if not line.startswith(("#", "|")))
+    body = " ".join(line for line in prose if not line.startswith(("#", "|"))).replace("**", "")
     return f"{title}. {body}" if title else body
 
 

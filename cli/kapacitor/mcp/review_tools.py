@@ -34,7 +34,7 @@ _Limit = Annotated[int, Meta(ge=1, le=50)]
 
 
 class Targeted(Struct, kw_only=True):
-    target: Annotated[str, Meta(description="A PR number, branch or range. Default: this branch.")] = ""
+    target: Annotated[str | int, Meta(description="A PR number, branch or range. Default: this branch.")] = ""
 
 
 class SummaryArguments(Targeted):
@@ -56,7 +56,7 @@ class SearchArguments(Targeted):
 
 
 def _reviewed(site: Site, arguments: Targeted) -> Review:
-    return review(site, resolve(site, arguments.target))
+    return review(site, resolve(site, str(arguments.target)))
 
 
 def _summary(site: Site, arguments: SummaryArguments) -> dict[str, Any]:
@@ -150,7 +150,7 @@ def _file_named(site: Site, found: Review, given: str) -> ReviewedFile:
 
 
 def _search(site: Site, arguments: SearchArguments) -> dict[str, Any]:
-    work = resolve(site, arguments.target)
+    work = resolve(site, str(arguments.target))
     sessions = ask_about(site, work.changes())["origins"]["sessions"]
     if not sessions:
         return {"hits": [], "notes": [f"No recorded session wrote {work.name}, so there is nothing to search."]}
