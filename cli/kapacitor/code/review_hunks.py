@@ -63,10 +63,10 @@ class ReviewedFile:
         for hunk in [] if self.is_too_large else self.hunks:
             if count := sum(line.is_unexplained for line in hunk):
                 is_partly_explained = any(line.edit is not None for line in hunk)
-                ranges = {side: _ranges_of(hunk, side, edit=None) for side in SIDES}
+                ranges: dict[str, Any] = {side: _ranges_of(hunk, side, edit=None) for side in SIDES}
                 yield {"path": self.path, **ranges, "lines": count, "is_partly_explained": is_partly_explained}
 
-    def ranges_of_edit(self, edit: int) -> dict[Side, list[list[int]]]:
+    def ranges_of_edit(self, edit: int) -> dict[str, list[list[int]]]:
         return {side: [each for hunk in self.hunks for each in _ranges_of(hunk, side, edit)] for side in SIDES}
 
     def unchecked(self) -> dict[str, Any] | None:
@@ -84,7 +84,7 @@ class ReviewedFile:
             reason = f"only renamed, from {self.diff.old_path}"
         else:
             reason = "an empty file, or a change of mode"
-        ranges = {side: [span for hunk in plain_hunks for span in _whole(hunk, side)] for side in SIDES}
+        ranges: dict[str, Any] = {side: [span for hunk in plain_hunks for span in _whole(hunk, side)] for side in SIDES}
         return {"path": self.path, **ranges, "reason": reason}
 
 
