@@ -29,7 +29,7 @@ def coverage_of(review: dict[str, Any], kind_of_session: str = "recorded session
     explained = review["explained_lines"]
     total = explained + review["unexplained_lines"]
     if not review["total_files"]:
-        return "The diff is empty."
+        return "Git shows no changed file here."
     if not total:
         return "No changed line could be matched by its content."
     if not explained:
