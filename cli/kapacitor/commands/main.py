@@ -23,7 +23,8 @@ _SECTIONS = {
         "errors": "reading",
         "generations": "reading",
     },
-    "Remember": {"memory": "memory", "blame": "blame", "history": "history", "context": "work", "session": "work"},
+    "Remember": {"memory": "memory", "session": "work"},
+    "From the code": {"blame": "blame", "history": "history", "context": "work", "review": "review"},
     "Share": {
         "share": "sharing",
         "unshare": "sharing",
