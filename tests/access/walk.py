@@ -121,6 +121,7 @@ ROUTES = {
     "GET /api/history": Call("list", {"path": "pangolin.py"}),
     "POST /api/attribution": Call("list", body=CHANGES),
     "POST /api/context": Call("list", body=CHANGES),
+    "POST /api/review": Call("list", body=CHANGES),
     "GET /api/context": Call("read", {"session_id": "{session_id}"}),
     "POST /api/brief": Call("list"),
     "PUT /api/sessions/{session_id}/status": Call("owner", body={"state": "done"}),

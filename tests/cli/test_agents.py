@@ -45,6 +45,8 @@ def test_claude_code_may_call_only_the_reading_tools_without_asking(ada):
         "mcp__kapacitor-memory__memory_stats",
         "mcp__kapacitor-memory__code_history",
         "mcp__kapacitor-memory__work_context",
+        "mcp__kapacitor-memory__code_blame",
+        "mcp__kapacitor-memory__code_review",
     ]
 
 

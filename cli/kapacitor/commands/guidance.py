@@ -18,7 +18,8 @@ Read
   kapacitor show ID retries --around 3       three turns each side of the best match
   kapacitor errors ID                        what failed
   kapacitor resume ID                        the command that reopens it in its agent
-  kapacitor history PATH | context           who edited a file; where this branch stands
+  kapacitor blame PATH:LINE | history PATH   who wrote a line, and why; who edited a file
+  kapacitor context | review [PR]            where this branch stands; what lies behind it
   kapacitor memory list | search | add       the team's decisions, risks and handoffs
 Share
   kapacitor share ID --with ada              or --group G, --org; undo with unshare or hide

@@ -77,7 +77,9 @@ async def change_context(ctx: Context, arguments: ChangeContextArguments) -> Cha
         ExplainedSession(**msgspec.structs.asdict(each), match=_reasons(session, attribution, findings))
         for session, each in zip(sessions, linked, strict=True)
     ]
-    return ChangeContext(arguments.about, explained, total, plan, handoff, arguments.is_merged, attribution.index_pending)
+    return ChangeContext(
+        arguments.about, explained, total, plan, handoff, arguments.is_merged, attribution.index_pending
+    )
 
 
 async def _named_in_transcripts(
