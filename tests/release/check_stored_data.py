@@ -3,11 +3,13 @@
 import html
 import json
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
 from authlib.oauth2.rfc7636 import create_s256_code_challenge
 
+from kapacitor.contract.lines import as_hex, line_hash
 from kapacitor.contract.repos import repo_hash
 from tests.release.agent_files import SAMPLE_REPO
 from tests.release.answers import about_sessions, ask, what_is_found
@@ -186,7 +188,16 @@ def test_the_dashboard_shows_every_session(data):
         assert session["title"] in html.unescape(page.text)
 
 
-def test_the_stored_vectors_find_a_paraphrase(data):
+def test_the_stored_edits_are_indexed_in_the_background(data):
+    now = datetime.now(UTC).isoformat()
+    file = {"paths": ["lib/retry.py"], "added": as_hex([line_hash("def retry_later(): ...")])}
+    request = {"repo": "acme/shop", "changes": [{"files": [file], "authored_at": now, "committed_at": now}]}
+    wait_for(lambda: not data.bob.api("POST", "/attribution", request)["index_pending"])
+    assert data.bob.api("POST", "/attribution", request)["changes"] == [[{"added": [0], "removed": []}]]
+
+
+def test_the_stored_vectors_are_made_again_and_find_a_paraphrase(data):
+    wait_for(lambda: not data.bob.get("/status")["embeddings_pending"], seconds=180)
     assert data.bob.found("duplicate credit card charges", mode="meaning")[0] == data.sessions["public by default"]
 
 
