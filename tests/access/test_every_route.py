@@ -62,9 +62,9 @@ class World:
     def new_session(self):
         owner = self.people["owner"]
         edit = Tool("Edit", {"file_path": f"/gone/shop/{MARK}.py", "new_string": EDITED_LINE})
-        session = owner.upload(
-            f"the {MARK} plan", edit, Tool("Bash", {"command": "pytest"}, f"{MARK} failed", True), "done"
-        )
+        unmarked_edit = Tool("Edit", {"file_path": "/gone/shop/scales.py"})  # for pages that repeat the path asked for
+        failing_test = Tool("Bash", {"command": "pytest"}, f"{MARK} failed", True)
+        session = owner.upload(f"the {MARK} plan", edit, failing_test, unmarked_edit, "done")
         owner.upload(f"{MARK} task", session_id=session, agent_id="a1")
         if "shared" in self.state:
             owner.api("PUT", f"/sessions/{session}/shares/users/recipient")

@@ -176,7 +176,7 @@ PAGES = {
     "POST /sessions/{session_id}/rename": Call("owner", body={"title": "New"}, status=303),
     "POST /sessions/{session_id}/share": Call("owner", body={"change": "private"}, status=303),
     "POST /sessions/{session_id}/delete": Call("moderate", status=303),
-    "GET /files": Call("list", {"path": "pangolin.py"}),
+    "GET /files": Call("list", {"path": "scales.py"}),
     "GET /repos/{slug}": Call("list"),
     "GET /memories": Call("read", {"id": "{id}"}),
     "POST /memories/correct": Call("stream", body={"id": "{id}", "content": "New"}, status=303),

@@ -93,11 +93,26 @@ def test_a_file_that_was_renamed_before_git_saw_it_is_found_by_its_lines(ada, re
 
 def test_the_session_that_wrote_a_commit_comes_before_the_one_that_only_made_it(ada, repo):
     writer = record(ada, "retry", writing("lib/retry.py", RETRY))
-    made = Tool("Bash", {"command": "git commit -m Retry"}, "[main 1234567] Retry")
+    subject = "Retry failed orders later"
+    made = Tool("Bash", {"command": "git commit"}, f"[main 1234567] {subject}")
     committer = record(ada, "commit it", made, start=AN_HOUR_LATER)
     record(ada, "commit something else", made, start=WEEKS_LATER)
-    repo.commit("Retry", {"lib/retry.py": RETRY})
+    repo.commit(subject, {"lib/retry.py": RETRY})
     assert writers(ada, repo) == [writer, committer]
+
+
+def test_a_short_subject_or_a_namesake_in_another_folder_explains_nothing(ada, repo):
+    made = Tool("Bash", {"command": "git commit -m wip"}, "[main 1234567] wip")
+    record(ada, "retry", writing("docs/retry.py", RETRY), made, start=AN_HOUR_LATER)
+    repo.commit("wip", {"retry.py": RETRY + BY_HAND})
+    assert writers(ada, repo) == []
+
+
+def test_coloured_diffs_in_gits_configuration_change_nothing(ada, repo):
+    session = record(ada, "retry", writing("lib/retry.py", RETRY))
+    repo.commit("Retry", {"lib/retry.py": RETRY})
+    repo.git("config", "color.diff", "always")
+    assert writers(ada, repo) == [session]
 
 
 def test_hashes_and_links_are_erased_with_their_session_and_no_link_is_kept_unasked(ada, team, repo):

@@ -72,7 +72,8 @@ def _history_of_lines(site: Site, blamed: dict[str, Any], query: dict[str, Any])
     ]
     sessions.sort(key=lambda session: datetime.fromisoformat(session["edited_at"]), reverse=True)
     shown = sessions[: query["limit"]]
-    return {"sessions": shown, "total_sessions": len(sessions), "repo": blamed["repo"], "notes": blamed["notes"]}
+    about_the_answer = {name: blamed[name] for name in ("repo", "notes", "index_pending")}
+    return {"sessions": shown, "total_sessions": len(sessions), **about_the_answer}
 
 
 def _editing(writer: dict[str, Any], blamed: dict[str, Any], in_file_history: dict[str, Any]) -> dict[str, Any]:

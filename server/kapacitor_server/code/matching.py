@@ -1,5 +1,6 @@
 """Decides which sessions wrote a change, and which edit wrote each of its lines. Pure."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -10,7 +11,7 @@ from kapacitor.contract.lines import NO_HASH
 from kapacitor_server.code.changes import Change, FileChange, unpacked
 from kapacitor_server.code.stored_edits import StoredCommit, StoredEdit, file_name
 
-TRUNKS = ("main", "master")
+TRUNKS = ("main", "master", "develop", "dev", "trunk")
 CLOCK_SKEW = timedelta(minutes=10)
 RECENT = timedelta(hours=12)
 """A single line counts if it was written this shortly before the commit. Earlier, it may be the same line by chance."""
@@ -18,6 +19,10 @@ LEAST_SHARE = 0.2
 WHOLE_EDIT_SHARE = 0.8
 LEAST_LINES_OF_A_WHOLE_EDIT = 3
 LEAST_SHARE_UNDER_ANOTHER_NAME = 0.5
+SHORTEST_TELLING_SUBJECT = 20
+"""Two people may well commit "wip" at the same time."""
+
+_OTHER_CHECKOUT = re.compile(r"/|[A-Za-z]:/|(?:.*/)?\.?worktrees/[^/]+/[^/]+$")
 
 Sign = Literal["+", "-"]
 
@@ -108,7 +113,13 @@ class EditIndex:
 
 def _may_be(stored: str, paths: Sequence[str]) -> bool:
     """A stored path has more in front if it is from another checkout, and less if its session began in a subfolder."""
-    return any(f"/{stored}".endswith(f"/{path}") or path.endswith(f"/{stored}") for path in paths)
+    return any(_is_same_file(stored, path) for path in paths)
+
+
+def _is_same_file(stored: str, path: str) -> bool:
+    if "/" not in path:  # `Makefile` is not `docs/Makefile`
+        return stored == path or bool(_OTHER_CHECKOUT.match(stored))
+    return f"/{stored}".endswith(f"/{path}") or path.endswith(f"/{stored}")
 
 
 def match_change(change: Change, index: EditIndex, commits: Sequence[StoredCommit]) -> ChangeMatch:
@@ -160,7 +171,8 @@ def _add_commit(sessions: dict[int, Evidence], change: Change, commit: StoredCom
     """A rebase or an amend changes a commit's hash, but keeps its author date, and mostly its message."""
     has_the_hash = bool(commit.sha) and change.commit.startswith(commit.sha)
     is_at_the_time = commit.at is not None and abs(change.authored_at - commit.at) <= CLOCK_SKEW
-    if has_the_hash or (is_at_the_time and change.subject and change.subject == commit.subject):
+    is_telling = len(change.subject) >= SHORTEST_TELLING_SUBJECT or commit.session_id in sessions
+    if has_the_hash or (is_at_the_time and is_telling and change.subject == commit.subject != ""):
         evidence = sessions[commit.session_id]
         if has_the_hash or not evidence.has_the_hash:
             evidence.commit, evidence.has_the_hash = commit, has_the_hash
