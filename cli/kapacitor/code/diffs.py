@@ -9,8 +9,18 @@ from kapacitor.code.changes import Change, FileChange
 from kapacitor.code.git import git
 from kapacitor.contract.lines import changed_hashes
 
-DIFF_OPTIONS = ("--no-color", "--unified=0", "--inter-hunk-context=0", "--find-renames", "--no-ext-diff", "--no-textconv", "--no-relative",
-                "--src-prefix=a/", "--dst-prefix=b/", "--submodule=short")  # fmt: skip
+DIFF_OPTIONS = (
+    "--no-color",
+    "--unified=0",
+    "--inter-hunk-context=0",
+    "--find-renames",
+    "--no-ext-diff",
+    "--no-textconv",
+    "--no-relative",
+    "--src-prefix=a/",
+    "--dst-prefix=b/",
+    "--submodule=short",
+)
 
 _HUNK_HEADER = re.compile(r"@@ -(?P<old>\d+)(?:,\d+)? \+(?P<new>\d+)(?:,\d+)? @@")
 
