@@ -23,9 +23,7 @@ def session_or_current(session_id: str | None) -> str:
 
 def client_here() -> Client:
     """A client that tells the server the current repo, branch and session."""
-    client = Client()
-    client.headers = caller_headers(checkout.inspect(), session_in_environment())
-    return client
+    return site_here().client
 
 
 def site_here() -> Site:
