@@ -141,3 +141,24 @@ def test_a_malformed_change_is_refused_with_its_cause(ada, file, time, complaint
     change = {"files": [{"paths": ["a.py"], **file}], "authored_at": time, "committed_at": time}
     refusal = ada.http.post("/api/attribution", json={"changes": [change]})
     assert refusal.status_code == 400 and complaint in refusal.json()["message"]
+
+
+def test_a_link_is_shown_to_all_readers_only_if_the_owner_found_it(ada, bob, team, operator, tmp_path, repo):
+    cyd, stranger = team.member("cyd"), operator.team(tmp_path).member("ada")
+    session = record(ada, "retry", writing("lib/retry.py", RETRY), visibility="org")
+    repo.commit("Unpushed heron", {"lib/retry.py": RETRY})
+
+    def who_sees_it():
+        return ["Unpushed heron" in each.browser.get(f"/sessions/{session}").text for each in (ada, bob, cyd, stranger)]
+
+    assert writers(bob, repo) == [session] and writers(stranger, repo) == []
+    assert who_sees_it() == [False, True, False, False]
+    assert writers(ada, repo) == [session]
+    assert who_sees_it() == [True, True, True, False]
+
+
+def test_naming_a_session_in_a_search_does_not_open_it_to_another_tenant(ada, operator, tmp_path):
+    session = ada.upload("the warehouse is slow", "It is queued now.", visibility="org")
+    stranger = operator.team(tmp_path).member("ada")
+    assert ada.found("warehouse", session_ids=[session]) == [session]
+    assert stranger.found("warehouse", session_ids=[session]) == []
