@@ -1,8 +1,10 @@
 """A browser's cookies: who is signed in, and the proof that a form came from our own page."""
 
+import functools
 import hmac
 import re
 import secrets
+import zoneinfo
 from typing import Any, TypeVar
 
 from litestar import Request, Response
@@ -19,6 +21,7 @@ A = TypeVar("A", bound=Arguments)
 
 SESSION_COOKIE = "kapacitor_session"
 VISITOR_COOKIE = "kapacitor_visitor"
+ZONE_COOKIE = "kapacitor_zone"
 CSRF_FIELD = "_csrf_token"
 
 # One slash, then visible ASCII other than a backslash. Browsers read both `//host` and `/\host` as another site.
@@ -77,6 +80,15 @@ async def browser_context(request: HttpRequest) -> Context:
 
 async def from_form(model: type[A], request: HttpRequest) -> A:
     return model.parse({name: value for name, value in await form_body(request) if name in model.model_fields})
+
+
+_known_zones = functools.cache(zoneinfo.available_timezones)
+
+
+def time_zone(request: Connection) -> zoneinfo.ZoneInfo:
+    """The browser's, as the dashboard's script reported it. Without that, UTC."""
+    name = request.cookies.get(ZONE_COOKIE, "")
+    return zoneinfo.ZoneInfo(name if name in _known_zones() else "UTC")
 
 
 def local_path(wanted: str | None) -> str:
