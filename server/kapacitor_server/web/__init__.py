@@ -6,19 +6,41 @@ from litestar import Router
 from litestar.di import Provide
 from litestar.static_files import create_static_files_router
 
-from kapacitor_server.web import admin, consent, files, home, memories, repos, session, settings, share, signin
+from kapacitor_server.web import (
+    admin,
+    consent,
+    files,
+    home,
+    memories,
+    provider_signin,
+    repos,
+    session,
+    settings,
+    share,
+    signin,
+)
 from kapacitor_server.web.browser import browser_context, check_csrf
 from kapacitor_server.web.pages import error_page
+
+_MODULES = (
+    signin,
+    provider_signin,
+    consent,
+    home,
+    session,
+    share,
+    memories,
+    repos,
+    files,
+    settings,
+    admin,
+)
 
 
 def web_routers() -> list[Router]:
     pages = Router(
         "/",
-        route_handlers=[
-            route
-            for module in (signin, consent, home, session, share, memories, repos, files, settings, admin)
-            for route in module.ROUTES
-        ],
+        route_handlers=[route for module in _MODULES for route in module.ROUTES],
         dependencies={"ctx": Provide(browser_context)},
         guards=[check_csrf],
         exception_handlers={Exception: error_page},
