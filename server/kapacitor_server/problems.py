@@ -5,11 +5,15 @@ class Problem(Exception):
     status = 400
     code = "invalid_request"
 
-    def __init__(self, message: str, *, code: str | None = None, retry_after: int | None = None) -> None:
+    def __init__(
+        self, message: str, *, code: str | None = None, retry_after: int | None = None, field: str | None = None
+    ) -> None:
         super().__init__(message)
         self.message = message
         self.code = code or self.code
         self.retry_after = retry_after
+        self.field = field
+        """The argument that is at fault. A form shows the message beside that field."""
 
 
 class Invalid(Problem):
