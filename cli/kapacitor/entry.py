@@ -14,7 +14,9 @@ def main() -> None:
         from kapacitor import hook
 
         hook.run(sys.argv[2:])
-    elif sys.argv[1:] in (["mcp", "sessions"], ["mcp", "memory"]) or _is_review_proxy(sys.argv[1:]):
+    elif sys.argv[1:] in (["mcp", "sessions"], ["mcp", "memory"], ["mcp", "insights"]) or _is_review_proxy(
+        sys.argv[1:]
+    ):
         from kapacitor.mcp.proxy import serve
 
         serve(*sys.argv[2:])

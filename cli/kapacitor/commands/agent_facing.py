@@ -27,6 +27,16 @@ def mcp_memory() -> None:
     proxy.serve("memory")
 
 
+@mcp.command("insights")
+def mcp_insights() -> None:
+    """The tools for usage and cost, digests and recurring failures.
+
+    \b
+    claude mcp add kapacitor-insights -- kapacitor mcp insights
+    """
+    proxy.serve("insights")
+
+
 @mcp.command("review")
 @click.argument("target", metavar="[PR | BRANCH | RANGE]", required=False)
 def mcp_review(target: str | None) -> None:
