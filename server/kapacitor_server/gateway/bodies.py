@@ -71,7 +71,9 @@ async def form_body(request: HttpRequest) -> list[tuple[str, str]]:
     # Litestar's `request.form()` does not serve here: it bypasses `small_body`, accepts file uploads, and keeps
     # recent bodies in a cache, though these hold tokens.
     if "form" not in request.state:
-        request.state.form = parse_fields(await small_body(request))
+        # A browser sends each line break of a text area as two characters.
+        sent = parse_fields(await small_body(request))
+        request.state.form = [(name, value.replace("\r\n", "\n")) for name, value in sent]
     fields: list[tuple[str, str]] = request.state.form
     return fields
 
