@@ -1,6 +1,6 @@
 """Building blocks for the arguments of tools and routes, which are validated once for every door."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
@@ -13,12 +13,12 @@ class Arguments(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     @classmethod
-    def parse(cls, values: Mapping[str, Any]) -> Self:
+    def parse(cls, values: Mapping[str, Any], complain: Callable[[ValidationError], Invalid] | None = None) -> Self:
         """A null counts as left out: models often send one for an optional argument."""
         try:
             return cls.model_validate({key: value for key, value in values.items() if value is not None})
         except ValidationError as error:
-            raise Invalid(_complaints(error)) from None
+            raise (complain or _complaints)(error) from None
 
     @classmethod
     def json_schema(cls, without: Collection[str] = ()) -> dict[str, Any]:
@@ -44,7 +44,7 @@ class Arguments(BaseModel):
         return described
 
 
-def _complaints(error: ValidationError) -> str:
+def _complaints(error: ValidationError) -> Invalid:
     """Names each bad field, but not its value, which may be a secret."""
     complaints = []
     for item in error.errors()[:5]:
@@ -52,7 +52,7 @@ def _complaints(error: ValidationError) -> str:
         complaint = "not a known argument" if item["type"] == "extra_forbidden" else item["msg"]
         complaint = complaint.removeprefix("Value error, ")
         complaints.append(f"{field}: {complaint}" if field else complaint)
-    return "; ".join(complaints).rstrip(".") + "."
+    return Invalid("; ".join(complaints).rstrip(".") + ".")
 
 
 def _tidy(value: object) -> object:

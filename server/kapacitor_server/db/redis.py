@@ -1,4 +1,4 @@
-"""Redis, which holds nothing durable: rate counters and live updates."""
+"""Redis, which holds nothing durable: rate counters, live updates, and sign-ins and forms under way."""
 
 import logging
 import math

@@ -21,6 +21,7 @@ from kapacitor_server.web import (
 )
 from kapacitor_server.web.browser import browser_context, check_csrf
 from kapacitor_server.web.pages import error_page
+from kapacitor_server.web.repeats import ActOnce
 
 _MODULES = (
     signin,
@@ -43,6 +44,7 @@ def web_routers() -> list[Router]:
         route_handlers=[route for module in _MODULES for route in module.ROUTES],
         dependencies={"ctx": Provide(browser_context)},
         guards=[check_csrf],
+        middleware=[ActOnce()],
         exception_handlers={Exception: error_page},
         include_in_schema=False,
     )

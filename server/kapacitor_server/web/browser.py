@@ -16,6 +16,7 @@ from kapacitor_server.gateway.callers import Connection, HttpRequest, admit, ser
 from kapacitor_server.identity.grants import BROWSER_LIFETIME, authenticate
 from kapacitor_server.identity.secrets import SecretKind, hashed
 from kapacitor_server.problems import Forbidden
+from kapacitor_server.web.complaints import complaint_about_field
 
 A = TypeVar("A", bound=Arguments)
 
@@ -23,6 +24,7 @@ SESSION_COOKIE = "kapacitor_session"
 VISITOR_COOKIE = "kapacitor_visitor"
 ZONE_COOKIE = "kapacitor_zone"
 CSRF_FIELD = "_csrf_token"
+FORM_ID_FIELD = "_form_id"
 
 # One slash, then visible ASCII other than a backslash. Browsers read both `//host` and `/\host` as another site.
 _LOCAL_PATH = re.compile(r"/(?!/)[!-\[\]-~]{0,4000}")
@@ -69,7 +71,7 @@ async def check_csrf(connection: Connection, handler: object) -> None:
     sent = dict(await form_body(request)).get(CSRF_FIELD, "")
     is_cross_site = request.headers.get("sec-fetch-site", "same-origin") not in ("same-origin", "none")
     if is_cross_site or not hmac.compare_digest(sent.encode(), csrf_token(request).encode()):
-        raise Forbidden("This form is out of date, or came from another site. Go back, reload the page and try again.")
+        raise Forbidden("This form is out of date, or came from another site. Reload its page and try again.")
 
 
 async def browser_context(request: HttpRequest) -> Context:
@@ -79,7 +81,8 @@ async def browser_context(request: HttpRequest) -> Context:
 
 
 async def from_form(model: type[A], request: HttpRequest) -> A:
-    return model.parse({name: value for name, value in await form_body(request) if name in model.model_fields})
+    fields = {name: value for name, value in await form_body(request) if name in model.model_fields}
+    return model.parse(fields, complaint_about_field)
 
 
 _known_zones = functools.cache(zoneinfo.available_timezones)

@@ -1,6 +1,7 @@
 """Renders templates into responses with the dashboard's security headers."""
 
 import hashlib
+import secrets
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -102,6 +103,7 @@ def page(
     html = _templates.get_template(f"{template}.html").render(
         viewer=request.state.get("caller"),
         csrf=csrf_token(request),
+        form_id=secrets.token_hex(16),
         demo=services_of(request).settings.demo,
         server_url=services_of(request).settings.public_url,
         path=request.url.path,
@@ -111,6 +113,9 @@ def page(
 
 
 def redirect(request: HttpRequest, location: str) -> Response[str]:
+    if _is_sent_by_script(request):
+        # `fetch` would follow a redirect itself, and the browser would stay where it is.
+        return respond(request, "", 200, {"X-Location": location})
     return respond(request, "", 303, {"Location": location})
 
 
@@ -119,14 +124,20 @@ def wants_fragment(request: HttpRequest) -> bool:
     return "x-fragment" in request.headers
 
 
+def _is_sent_by_script(request: HttpRequest) -> bool:
+    """Whether this is a form whose page stays open to show a mistake."""
+    return "x-form" in request.headers
+
+
 def error_page(request: HttpRequest, error: Exception) -> Response[str]:
     problem = as_problem(error)
-    if problem.status == 401 and not wants_fragment(request):
+    page_stays_open = wants_fragment(request) or _is_sent_by_script(request)
+    if problem.status == 401 and not page_stays_open:
         return redirect(request, link("/signin", next=_address_to_return_to(request)))
     message = "You are signed out. Reload the page to sign in." if problem.status == 401 else problem.message
     heading = _HEADINGS.get(problem.status, "That did not work")
-    template = "_problem" if wants_fragment(request) else "message"
-    response = page(request, template, problem.status, heading=heading, message=message)
+    template = "_problem" if page_stays_open else "message"
+    response = page(request, template, problem.status, heading=heading, message=message, field=problem.field)
     response.headers.update(problem_headers(problem))
     return response
 
