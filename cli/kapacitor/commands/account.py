@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 import click
 
 from kapacitor.capture.destinations import remember_account
-from kapacitor.commands.output import json_option, print_json, say
+from kapacitor.commands.output import json_option, print_json, say, warn
 from kapacitor.errors import CliError, NotLoggedIn
 from kapacitor.local import config
 from kapacitor.remote import credentials, oauth, signin
@@ -43,11 +43,13 @@ def login(server_url: str | None, device: bool = False, with_token: bool = False
         raise CliError(f"{url} does not accept that token. Check the server, or create a new token.") from None
     profile = credentials.profile_for_login(url)
     remember_account(url, me)
-    credentials.save_login(url, {**tokens, "username": me["username"], "tenant": me["tenant"]}, profile)
+    replaced = credentials.save_login(url, {**tokens, "username": me["username"], "tenant": me["tenant"]}, profile)
     say(f"Logged in to {url} as {me['username']} ({me['tenant']}).")
     if profile != config.active_profile():
         config.activate(profile)
         say(f"The active profile is now '{profile}'. Switch with: kapacitor use NAME")
+    if replaced:
+        signin.end_replaced_login(replaced, warn)
 
 
 @click.command()
@@ -79,7 +81,7 @@ def whoami(as_json: bool) -> None:
 @click.command("open")
 @click.argument("session_id", metavar="[ID]", required=False)
 def open_dashboard(session_id: str | None) -> None:
-    """Open the dashboard, signed in, or print a single-use link to it."""
+    """Open the dashboard, signed in, or print a single-use link to it. There you can reset your password."""
     link = Client().request("POST", "/api/me/signin-link")["url"]
     if session_id:
         link += "?" + urlencode({"next": path_of("sessions", session_id).removeprefix("/api")})

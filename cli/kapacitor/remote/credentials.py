@@ -2,7 +2,7 @@
 
 import os
 import time
-from typing import NotRequired, cast
+from typing import NotRequired, TypeGuard
 
 from kapacitor.errors import CliError, NotLoggedIn, Refused, Unreachable
 from kapacitor.local import config
@@ -27,18 +27,21 @@ class Login(Credentials):
 
 def stored_logins() -> dict[str, Login]:
     """Each profile's login. An entry that is not one is passed over."""
-    return {
-        profile: cast(Login, stored)
-        for profile, stored in read_state(TOKENS_FILE).items()
-        if isinstance(stored, dict) and all(isinstance(stored.get(key), str) for key in ("server_url", "access_token"))
-    }
+    return {profile: stored for profile, stored in read_state(TOKENS_FILE).items() if _is_login(stored)}
 
 
-def save_login(server_url: str, login: Credentials, profile: str | None = None) -> None:
+def _is_login(stored: object) -> TypeGuard[Login]:
+    return isinstance(stored, dict) and all(isinstance(stored.get(key), str) for key in ("server_url", "access_token"))
+
+
+def save_login(server_url: str, login: Credentials, profile: str | None = None) -> Login | None:
+    """Returns the login that this one replaces."""
     profile = profile or config.active_profile()
     with editing_state(TOKENS_FILE) as logins:
+        replaced = logins.get(profile)
         logins[profile] = {**login, "server_url": config.normalise_url(server_url)}
     config.set_server(profile, server_url)
+    return replaced if _is_login(replaced) else None
 
 
 def forget_login(profile: str) -> None:

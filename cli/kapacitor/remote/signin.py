@@ -131,6 +131,21 @@ def login_with_code(server_url: str, tell: Tell) -> oauth.Tokens:
                 raise CliError(messages.get(refusal.code, str(refusal))) from None
 
 
+def end_replaced_login(replaced: credentials.Login, warn: Tell) -> None:
+    """Revokes a login that a new one has overwritten. The new one holds even if this fails."""
+    if any(login["access_token"] == replaced["access_token"] for login in credentials.stored_logins().values()):
+        return
+    where = f"{replaced['server_url']}/settings"
+    if "refresh_token" not in replaced:
+        # Scripts and other machines may hold the same API token, and a revoked one cannot be brought back.
+        warn(f"The API token that was stored here is not revoked. If nothing else uses it, revoke it at {where}")
+        return
+    try:
+        oauth.post(replaced["server_url"], "revoke", token=replaced["refresh_token"])
+    except CliError:
+        warn(f"The login that this one replaces could not be revoked. Revoke it at {where}")
+
+
 def end_login(profile: str) -> bool:
     """Revokes the profile's login and forgets it. Returns whether there was one.
 
