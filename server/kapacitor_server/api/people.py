@@ -22,7 +22,7 @@ class Clearance(Arguments):
 
 
 @put("/me/default-visibility", operation_class=described(body=members.NewDefault))
-async def set_default(ctx: Ctx, request: HttpRequest) -> members.Me:
+async def set_default(ctx: Ctx, request: HttpRequest) -> members.SavedDefault:
     return await members.set_default_visibility(ctx, (await from_body(members.NewDefault, request)).default_visibility)
 
 
@@ -72,6 +72,11 @@ async def remove_member(ctx: Ctx, username: FromPath[str]) -> None:
     await departures.remove_member(ctx, username)
 
 
+@post("/members/{username:str}/restore", status_code=204, operation_class=described())
+async def restore_member(ctx: Ctx, username: FromPath[str]) -> None:
+    await members.restore_member(ctx, username)
+
+
 @post("/members/{username:str}/sessions", status_code=204, operation_class=described(body=Clearance))
 async def clear_departed(ctx: Ctx, request: HttpRequest, username: FromPath[str]) -> None:
     await departures.clear_departed_member(ctx, username, (await from_body(Clearance, request)).action)
@@ -119,6 +124,7 @@ ROUTES = [
     list_members,
     set_role,
     remove_member,
+    restore_member,
     clear_departed,
     list_groups,
     create_group,

@@ -34,6 +34,8 @@ def list_members(tenant_slug: str) -> None:
     """List the members."""
     for found in on_tenant(tenant_slug, members.list_members):
         click.echo(f"{found.username}\t{'removed' if found.removed else found.role}\t{found.display_name}")
+        if found.suspended_at and not found.removed:
+            warn(f"{found.username} has been suspended since {found.suspended_at:%Y-%m-%d %H:%M} UTC.")
 
 
 @member.command("role")
@@ -59,14 +61,18 @@ def remove_member(tenant_slug: str, username: str) -> None:
 @_username
 def restore_member(tenant_slug: str, username: str) -> None:
     """Let a removed member back in, with their sessions."""
-    on_tenant(tenant_slug, lambda ctx: members.restore_member(ctx, username))
+    if not on_tenant(tenant_slug, lambda ctx: members.restore_member(ctx, username)):
+        warn(f"{username} is neither removed nor suspended. Nothing was changed.")
+        return
+    warn(f"Restored {username}. Tokens, devices, groups and incoming shares that a removal ended do not come back.")
+    warn(f"They sign in as before, or with a link from: kapacitor-server signin-link {tenant_slug} {username}")
 
 
 @click.command("signin-link")
 @tenant_argument
 @_username
 def signin_link(tenant_slug: str, username: str) -> None:
-    """Print a single-use dashboard link, alone on stdout."""
+    """Print a single-use dashboard link, alone on stdout. It also lets its member reset their password."""
     click.echo(on_tenant(tenant_slug, lambda ctx: links.create_signin_link(ctx, username)))
 
 

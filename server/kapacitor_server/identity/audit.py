@@ -18,7 +18,23 @@ _NEWEST = """
     SELECT id, at, actor, action, target, detail FROM audit_log
     WHERE tenant_id = :tenant AND id < :before AND starts_with(action, :action) AND (:actor = '' OR actor = :actor)
     ORDER BY id DESC LIMIT :limit"""
+_KINDS_IN_LOG = "SELECT DISTINCT split_part(action, '.', 1) FROM audit_log WHERE tenant_id = :tenant"
 _AFTER_EVERY_ID = 2**62
+
+_KIND_TITLES = {
+    "domain": "E-mail domains",
+    "group": "Groups",
+    "identity": "Identities",
+    "invitation": "Invitations",
+    "member": "Members",
+    "memory": "Memories",
+    "organisation": "Organisations",
+    "rule": "Sharing rules",
+    "session": "Sessions",
+    "signin": "Sign-ins",
+    "tenant": "Team settings",
+    "token": "Tokens",
+}
 
 
 class AuditArguments(Arguments):
@@ -48,6 +64,14 @@ async def record(tx: Tx, actor: Caller | str | None, action: str, target: str, d
     tx.announcements.add(ACCESS_CHANGED)
     username = actor.username if isinstance(actor, Caller) else actor
     await tx.run(_RECORD, actor=username, action=action, target=target, detail=detail)
+
+
+async def kinds_of_action(ctx: Context) -> dict[str, str]:
+    """A title for each first word of an action. The log itself is asked, so a kind with no title here is not missed."""
+    require_admin(ctx.caller)
+    async with ctx.read() as tx:
+        logged: list[str] = await tx.column(_KINDS_IN_LOG)
+    return {kind: kind.replace("_", " ").capitalize() for kind in logged} | _KIND_TITLES
 
 
 async def read_log(ctx: Context, arguments: AuditArguments) -> AuditPage:

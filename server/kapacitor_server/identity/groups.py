@@ -6,6 +6,7 @@ from kapacitor_server.access.roles import require_admin
 from kapacitor_server.context import Context
 from kapacitor_server.db.pool import Tx
 from kapacitor_server.identity import audit
+from kapacitor_server.identity.form_fields import checking_field
 from kapacitor_server.identity.members import member_named
 from kapacitor_server.identity.names import lookup_name, new_name
 from kapacitor_server.problems import NotFound
@@ -54,7 +55,8 @@ async def list_groups(ctx: Context) -> list[Group]:
 
 async def create_group(ctx: Context, slug: str) -> None:
     require_admin(ctx.caller)
-    slug = new_name(slug, "group name")
+    with checking_field("slug"):
+        slug = new_name(slug, "group name")
     async with ctx.write() as tx:
         if await tx.value(_CREATE, slug=slug):
             await audit.record(tx, ctx.caller, "group.create", slug)

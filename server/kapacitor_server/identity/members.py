@@ -1,8 +1,10 @@
 """The members of a tenant, and their own preferences."""
 
+from datetime import datetime
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from kapacitor_server.access.roles import is_admin, require_admin, require_operator
 from kapacitor_server.arguments import Arguments
@@ -19,7 +21,7 @@ DefaultVisibility = Literal["private", "org_public", "public"]
 
 _MEMBERS = """
     SELECT id, username, display_name, role, github_id, default_visibility,
-           removed_at IS NOT NULL AS removed, suspended_at IS NOT NULL AS suspended
+           removed_at IS NOT NULL AS removed, suspended_at IS NOT NULL AS suspended, suspended_at
     FROM members WHERE tenant_id = :tenant"""
 _ALL = f"{_MEMBERS} ORDER BY username"
 _NAMED = f"{_MEMBERS} AND username = :username"
@@ -35,7 +37,7 @@ _SET_GITHUB_ID = f"UPDATE members SET github_id = :github_id WHERE {_THIS_ONE}"
 _SET_DEFAULT_VISIBILITY = f"UPDATE members SET default_visibility = :visibility WHERE {_THIS_ONE}"
 _REMOVE = f"UPDATE members SET removed_at = now() WHERE {_THIS_ONE}"
 _REMOVE_ALL = "UPDATE members SET removed_at = coalesce(removed_at, now()) WHERE tenant_id = :tenant"
-_RESTORE = f"UPDATE members SET removed_at = NULL, suspended_at = NULL WHERE {_THIS_ONE}"
+_RESTORE = f"UPDATE members SET removed_at = NULL WHERE {_THIS_ONE} AND removed_at IS NOT NULL RETURNING 1"
 _LIFT_SUSPENSION = f"UPDATE members SET suspended_at = NULL WHERE {_THIS_ONE}"
 _SUSPEND_IF_TOKEN_IS_CURRENT = f"""
     UPDATE members SET suspended_at = now() WHERE {_THIS_ONE} AND EXISTS (
@@ -52,6 +54,7 @@ class StoredMember(Struct, frozen=True):
     default_visibility: DefaultVisibility
     removed: bool
     suspended: bool
+    suspended_at: datetime | None
 
 
 class Member(Struct):
@@ -62,6 +65,8 @@ class Member(Struct):
     role: str
     github_id: int | None
     removed: bool
+    suspended_at: datetime | None = None
+    """Only admins are told."""
 
 
 class Me(Struct):
@@ -72,6 +77,11 @@ class Me(Struct):
     tenant: str
     scope: str
     organisations: list[Organisation]
+
+
+class SavedDefault(Me):
+    warning: str | None
+    """Why the choice will not do what it seems to."""
 
 
 class NewDefault(Arguments):
@@ -100,13 +110,19 @@ async def active_member(tx: Tx, member_id: int) -> StoredMember | None:
 
 
 async def list_members(ctx: Context) -> list[Member]:
-    """Admins also see who has left, at the end."""
+    """Admins also see who is suspended, and at the end who has left."""
     async with ctx.read() as tx:
         members = await all_members(tx)
+    for_admin = is_admin(ctx.caller)
     shown = [member for member in members if not member.removed]
-    if is_admin(ctx.caller):
+    if for_admin:
         shown += [member for member in members if member.removed]
-    return [Member(each.username, each.display_name, each.role, each.github_id, each.removed) for each in shown]
+    return [_as_listed(member, for_admin) for member in shown]
+
+
+def _as_listed(member: StoredMember, for_admin: bool) -> Member:
+    suspended_at = member.suspended_at if for_admin else None
+    return Member(member.username, member.display_name, member.role, member.github_id, member.removed, suspended_at)
 
 
 async def describe_me(ctx: Context) -> Me:
@@ -150,19 +166,41 @@ async def set_role(ctx: Context, username: str, role: Role) -> None:
         await audit.record(tx, ctx.caller, "member.role", member.username, role)
 
 
-async def set_default_visibility(ctx: Context, visibility: DefaultVisibility) -> Me:
+async def set_default_visibility(ctx: Context, visibility: DefaultVisibility) -> SavedDefault:
     async with ctx.write() as tx:
         await tx.run(_SET_DEFAULT_VISIBILITY, id=ctx.caller.member_id, visibility=visibility)
         await audit.record(tx, ctx.caller, "member.default_visibility", str(ctx.caller.username), visibility)
-    return await describe_me(ctx)
+    me = await describe_me(ctx)
+    return SavedDefault(**asdict(me), warning=warning_about_default(me))
 
 
-async def restore_member(ctx: Context, username: str) -> None:
-    require_operator(ctx.caller)
+def warning_about_default(me: Me) -> str | None:
+    if me.default_visibility != "org_public" or me.organisations:
+        return None
+    who = "Add one" if me.role == "admin" else "An admin can add one"
+    return (
+        f"{me.tenant} has no organisation yet, so this choice leaves every new session Private. {who} on the Team page."
+    )
+
+
+async def restore_member(ctx: Context, username: str) -> bool:
+    """Lets a removed member sign in as they did before. It gives the caller no way into their account.
+
+    Returns False if there was nothing to undo. Only the operator can also lift a suspension.
+    """
+    require_admin(ctx.caller)
+    is_operator = ctx.caller.member_id is None
     async with ctx.write() as tx:
         member = await member_named(tx, username, removed_too=True)
-        await tx.run(_RESTORE, id=member.id)
-        await audit.record(tx, ctx.caller, "member.restore", member.username)
+        restored = bool(await tx.value(_RESTORE, id=member.id))
+        if member.suspended and is_operator:
+            await lift_suspension(tx, member.id)
+            restored = True
+        elif member.suspended and not member.removed:
+            raise Conflict(f"{member.username} is suspended, not removed. That ends when they sign in with GitHub.")
+        if restored:
+            await audit.record(tx, ctx.caller, "member.restore", member.username)
+    return restored
 
 
 async def set_own_github_id(tx: Tx, github_id: int) -> None:

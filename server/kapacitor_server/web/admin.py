@@ -10,13 +10,15 @@ from kapacitor_server.context import Context
 from kapacitor_server.gateway.callers import Ctx, HttpRequest
 from kapacitor_server.gateway.openapi import from_query
 from kapacitor_server.identity import audit, groups, links, members, tenants
+from kapacitor_server.identity.form_fields import checking_field
+from kapacitor_server.identity.providers import github_host
 from kapacitor_server.operations import departures
 from kapacitor_server.web.browser import from_form
-from kapacitor_server.web.pages import page, redirect
+from kapacitor_server.web.pages import link, page, redirect
 
 
 class MemberChange(Arguments):
-    change: Literal["admin", "member", "remove", "hide", "erase"]
+    change: Literal["admin", "member", "remove", "restore", "hide", "erase"]
     username: Name
 
 
@@ -47,7 +49,9 @@ async def _admin(ctx: Context, request: HttpRequest, new_invitation: str | None 
         groups=await groups.list_groups(ctx),
         organisations=(await members.describe_me(ctx)).organisations,
         domains=await tenants.list_email_domains(ctx),
+        github_host=github_host(ctx.services.settings),
         new_invitation=new_invitation,
+        restored=request.query_params.get("restored"),
     )
 
 
@@ -59,7 +63,8 @@ async def admin_page(ctx: Ctx, request: HttpRequest) -> Response[str]:
 @get("/admin/audit")
 async def audit_page(ctx: Ctx, request: HttpRequest) -> Response[str]:
     asked = from_query(audit.AuditArguments, request)
-    return page(request, "audit", asked=asked, log=await audit.read_log(ctx, asked))
+    log = await audit.read_log(ctx, asked)
+    return page(request, "audit", asked=asked, log=log, kinds=await audit.kinds_of_action(ctx))
 
 
 @post("/admin/members")
@@ -70,6 +75,9 @@ async def change_member(ctx: Ctx, request: HttpRequest) -> Response[str]:
             await members.set_role(ctx, wanted.username, wanted.change)
         case "remove":
             await departures.remove_member(ctx, wanted.username)
+        case "restore":
+            await members.restore_member(ctx, wanted.username)
+            return redirect(request, link("/admin", restored=wanted.username))
         case action:
             await departures.clear_departed_member(ctx, wanted.username, action)
     return redirect(request, "/admin")
@@ -98,14 +106,17 @@ async def change_group(ctx: Ctx, request: HttpRequest) -> Response[str]:
 async def change_organisations(ctx: Ctx, request: HttpRequest) -> Response[str]:
     wanted = await from_form(AdmissionChange, request)
     change = tenants.add_organisation if wanted.change == "add" else tenants.remove_organisation
-    await change(ctx, tenants.parse_organisation(wanted.name, wanted.host or DEFAULT_HOST))
+    with checking_field("name"):
+        organisation = tenants.parse_organisation(wanted.name, wanted.host or DEFAULT_HOST)
+    await change(ctx, organisation)
     return redirect(request, "/admin#organisations")
 
 
 @post("/admin/domains")
 async def change_domains(ctx: Ctx, request: HttpRequest) -> Response[str]:
     wanted = await from_form(AdmissionChange, request)
-    await tenants.set_email_domain(ctx, wanted.name, admits=wanted.change == "add")
+    with checking_field("name"):
+        await tenants.set_email_domain(ctx, wanted.name, admits=wanted.change == "add")
     return redirect(request, "/admin#domains")
 
 
