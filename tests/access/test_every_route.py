@@ -31,10 +31,11 @@ READERS = {
 }
 
 
-def copy_of(browser):
-    copy = Visitor(browser.http.base_url)
-    copy.http.cookies.update(browser.http.cookies)
-    return copy
+def second_browser_of(person):
+    browser = Visitor(person.url)
+    if person.token:
+        browser.get(person.signin_link())
+    return browser
 
 
 class World:
@@ -100,8 +101,9 @@ class World:
             "code_verifier": VERIFIER,
             "code_challenge": CHALLENGE,
         }
-        # A public page may sign its visitor in as someone else, so it gets a copy of the caller's browser.
-        browser = copy_of(person.browser) if call.rule == "public" else person.browser
+        # A public page may sign its visitor in as someone else, which ends the session that they had.
+        may_sign_in = call.rule == "public" and re.search("/signin/|/invite/", route)
+        browser = second_browser_of(person) if may_sign_in else person.browser
         values |= self.prepare(route, person, browser, session)
 
         def fill(text):

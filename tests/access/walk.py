@@ -108,6 +108,7 @@ ROUTES = {
     "POST /api/members/{username}/sessions": Call(
         "admin", body={"action": "hide"}, status=204
     ),  # only once they are removed
+    "POST /api/members/{username}/restore": Call("admin", status=204),
     "GET /api/redaction": Call("member"),
     "GET /api/uploads/{session_id}": Call("member"),
     # This gives each caller a session of their own with that id, which would then stand in for the owner's.
@@ -152,6 +153,10 @@ ROUTES = {
 PAGES = {
     "GET /static/{file_path}": Call("public"),
     "GET /signin": Call("public"),
+    "GET /signin/password": Call("public"),
+    "POST /signin/password": Call(
+        "public", body={"team": "{tenant}", "username": "{new_name}", "password": "a wrong one"}, status=400
+    ),
     "GET /signin/link/{secret}": Call("public", status=303),
     "GET /signin/{provider}/start": Call("public", status=303),
     "GET /signin/{provider}/callback": Call("public", {"code": "{provider_code}", "state": "{provider_state}"}),
@@ -166,6 +171,9 @@ PAGES = {
     "GET /settings": Call("member"),
     "POST /settings/visibility": Call("member", body={"default_visibility": "private"}, status=303),
     "POST /settings/model": Call("member", body={"opted_out": "true"}, status=303),
+    "GET /settings/sign-in": Call("member"),
+    # The walk's server has providers, so it takes no new password.
+    "POST /settings/password": Call("member", body={"password": "four unrelated words"}, status=409),
     "POST /settings/tokens": Call("member", body={"name": "New"}),
     "POST /settings/tokens/{token_id}/revoke": Call("member", status=303),
     "GET /": Call("list"),

@@ -6,6 +6,7 @@ import subprocess
 import psutil
 import pytest
 
+from tests.support.browsers import Visitor
 from tests.support.mcp_client import assert_recall_chain, proxy
 from tests.support.people import Person, make_checkout
 from tests.support.servers import ROOT, SAMPLES, Server, clean_environment, scratch_dir, wait_for
@@ -19,6 +20,17 @@ def all_ended(processes):
     return not any(map(is_running, processes))
 
 
+def assert_a_password_needs_no_team(server):
+    """The server has only one."""
+    linked, returning = Visitor(server.url), Visitor(server.url)
+    linked.get(server.command("signin-link", "local", "bob").stdout.strip())
+    linked.post("/settings/password", password="four unrelated words")
+    form = returning.get("/signin")
+    assert 'name="team"' not in form.text
+    returning.submit(form, username="bob", password="four unrelated words")
+    assert returning.signed_in_as == ("bob", "local")
+
+
 def test_first_start_kill_9_and_stop(tmp_path):
     with scratch_dir() as data:
         server = Server(tmp_path, data_dir=data / ("long" * 30)).start()
@@ -29,6 +41,7 @@ def test_first_start_kill_9_and_stop(tmp_path):
             assert me.http.get("/api/sessions/search?q=kafka").status_code == 401
             assert server.command("serve", "--port", server.port + 1).returncode == 2
             assert server.command("member", "add", "local", "bob").returncode == 0
+            assert_a_password_needs_no_team(server)
             login = (tmp_path / ".config/kapacitor/tokens.json").read_text()
 
             children = psutil.Process(server.process.pid).children(recursive=True)

@@ -1,5 +1,6 @@
 """Grants and their tokens. A grant is one way in for one member: an API token, a device or a browser."""
 
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Literal, NamedTuple
 
@@ -13,6 +14,7 @@ from kapacitor_server.db.text_columns import TextColumns
 from kapacitor_server.identity import audit
 from kapacitor_server.identity.members import StoredMember, active_member, member_named
 from kapacitor_server.identity.secrets import SecretKind, hashed, new_secret, tenant_of
+from kapacitor_server.identity.ways_in import Prompt, prompt_for
 from kapacitor_server.problems import Forbidden, NotFound, Unauthenticated
 from kapacitor_server.text.clean import label
 
@@ -42,6 +44,7 @@ _LOCK_GRANT = "SELECT 1 FROM grants WHERE tenant_id = :tenant AND id = :id FOR U
 _OPEN_GRANT = """
     INSERT INTO grants (tenant_id, member_id, kind, name, scope, client_id)
     VALUES (:tenant, :member_id, :kind, :name, :scope, :client_id) RETURNING id"""
+_NOTE_OPENED_BY = "UPDATE grants SET opened_by = :how WHERE tenant_id = :tenant AND id = :id RETURNING 1"
 _COMMIT_WITHOUT_WAITING = "SET LOCAL synchronous_commit = off"
 # Skips a locked row, so that parallel requests on one token never queue.
 _STAMP_LAST_USE = """
@@ -50,6 +53,8 @@ _STAMP_LAST_USE = """
 _DELETE_ALL = "DELETE FROM grants WHERE tenant_id = :tenant"
 _DELETE_ALL_OF_MEMBER = f"{_DELETE_ALL} AND member_id = :member_id"
 _DELETE_ONE_OF_MEMBER = f"{_DELETE_ALL_OF_MEMBER} AND id = :id RETURNING kind"
+_DELETE_OTHER_BROWSERS = f"{_DELETE_ALL_OF_MEMBER} AND kind = 'browser' AND id <> :id"
+_GRANT_OF_TOKEN = "SELECT grant_id FROM tokens WHERE tenant_id = :tenant AND hash = :hash"
 _DELETE_RETURNING_HOLDER = """
     DELETE FROM grants g USING members m
     WHERE g.tenant_id = :tenant AND g.id = :id AND m.tenant_id = g.tenant_id AND m.id = g.member_id
@@ -73,6 +78,12 @@ _DELETE_EXPIRED_TOKENS = "DELETE FROM tokens WHERE tenant_id = :tenant AND expir
 
 _BROWSERS = {"Edg/": "Edge", "Firefox/": "Firefox", "Chrome/": "Chrome", "Safari/": "Safari"}
 _SYSTEMS = {"Android": "Android", "iPhone": "iOS", "Windows": "Windows", "Mac OS": "macOS", "Linux": "Linux"}
+
+
+@dataclass(frozen=True)
+class BrowserCaller(Caller):
+    prompt: Prompt | None = None
+    """What the dashboard tells them about signing in again."""
 
 
 class NewApiToken(Arguments):
@@ -118,6 +129,8 @@ async def authenticate(services: Services, secret: str, kind: SecretKind = Secre
         holder = dict(row)
         needs_stamp = holder.pop("needs_stamp")
         caller = Caller(tenant_id, **holder)
+        if kind == SecretKind.BROWSER:
+            caller = BrowserCaller(tenant_id, **holder, prompt=await prompt_for(tx, services.settings, caller))
         if needs_stamp:
             await tx.run(_COMMIT_WITHOUT_WAITING)
             await tx.run(_STAMP_LAST_USE, id=caller.grant_id)
@@ -210,9 +223,31 @@ async def open_browser_session(tx: Tx, member_id: int, how: str, user_agent: str
         raise Forbidden("Your membership has ended or is paused. Ask one of the team's admins.")
     secret = new_secret(SecretKind.BROWSER, tx.tenant_id)
     grant_id = await open_grant(tx, member_id, "browser", _browser_name(user_agent))
+    await tx.run(_NOTE_OPENED_BY, id=grant_id, how=how)
     await store_token(tx, grant_id, secret, BROWSER_LIFETIME)
     await audit.record(tx, member.username, "signin", member.username, how)
     return secret
+
+
+async def end_replaced_session(services: Services, cookie: str) -> None:
+    """Ends the browser session with this cookie, if there is one. It may be a suspended member's, or another tenant's."""
+    tenant_id = tenant_of(cookie, SecretKind.BROWSER)
+    if tenant_id is None:
+        return
+    async with services.db.transaction(tenant_id) as tx:
+        grant_id = await tx.value(_GRANT_OF_TOKEN, hash=hashed(cookie))
+        username = await delete_grant(tx, grant_id) if grant_id else None
+        if username:
+            await audit.record(tx, username, "token.revoke", username, f"browser token {grant_id}: signed in again")
+    for topic in tx.announcements:
+        await services.live.announce(tenant_id, topic)
+
+
+async def keep_only_this_browser(tx: Tx, caller: Caller) -> None:
+    """For a new password. From now on this session counts as opened by it, so a link allows only one reset."""
+    if not await tx.value(_NOTE_OPENED_BY, id=caller.grant_id, how="password"):
+        raise not_logged_in()
+    await tx.run(_DELETE_OTHER_BROWSERS, member_id=caller.member_id, id=caller.grant_id)
 
 
 def _browser_name(user_agent: str) -> str:

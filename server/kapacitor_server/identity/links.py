@@ -8,39 +8,56 @@ from msgspec import Struct
 from kapacitor_server.access.roles import require_admin, require_first_party
 from kapacitor_server.context import Context, Services
 from kapacitor_server.db.pool import Tx
-from kapacitor_server.identity import audit
+from kapacitor_server.identity import audit, passwords
+from kapacitor_server.identity.form_fields import checking_field
 from kapacitor_server.identity.grants import holder_named, open_browser_session
 from kapacitor_server.identity.members import Role, insert_member
 from kapacitor_server.identity.names import lookup_name, new_name
+from kapacitor_server.identity.password_hashes import hash_password
 from kapacitor_server.identity.secrets import SecretKind, hashed, new_secret, tenant_of
+from kapacitor_server.identity.ways_in import uses_passwords
 from kapacitor_server.problems import Conflict, Gone, Invalid
 
 SIGNIN_LIFETIME = timedelta(hours=1)
 INVITATION_LIFETIME = timedelta(days=7)
+_USE_REMEMBERED_FOR = timedelta(days=30)
 
 _STORE = """
     INSERT INTO links (tenant_id, hash, member_id, role, email, created_by, expires_at)
     VALUES (:tenant, :hash, :member_id, :role, :email, :member, now() + :lifetime::interval)"""
-_USABLE = "tenant_id = :tenant AND hash = :hash AND expires_at > now()"
-_SPEND_SIGNIN_LINK = f"DELETE FROM links WHERE {_USABLE} AND member_id IS NOT NULL RETURNING member_id"
+_SPEND_SIGNIN_LINK = """
+    DELETE FROM links WHERE tenant_id = :tenant AND hash = :hash AND expires_at > now() AND member_id IS NOT NULL
+    RETURNING member_id"""
 
-_OPEN_INVITATIONS = """
-    SELECT id, email, role, expires_at FROM links
-    WHERE tenant_id = :tenant AND member_id IS NULL AND expires_at > now() ORDER BY id DESC"""
+# An invitation holds only while its author is an admin. Otherwise a departing admin could keep one to come back with.
+USABLE_INVITATION = """
+    (l.member_id IS NULL AND l.expires_at > now() AND (l.created_by IS NULL OR EXISTS (
+        SELECT FROM members author WHERE author.tenant_id = l.tenant_id AND author.id = l.created_by
+        AND author.role = 'admin' AND author.removed_at IS NULL AND author.suspended_at IS NULL)))"""
+"""A condition on `links l`. Whatever lists, shows or spends an invitation uses it, so that they cannot disagree."""
+
+_OPEN_INVITATIONS = f"""
+    SELECT id, email, role, expires_at FROM links l WHERE tenant_id = :tenant AND {USABLE_INVITATION} ORDER BY id DESC"""
 _INVITATION_WITH_SECRET = f"""
     SELECT l.id, tenant_id, slug, role, email FROM links l JOIN tenants t ON t.id = tenant_id
-    WHERE {_USABLE} AND member_id IS NULL"""
-_REVOKE_INVITATION = "DELETE FROM links WHERE tenant_id = :tenant AND id = :id AND member_id IS NULL"
-# An invitation holds only while its author is an admin. Otherwise a departing admin could keep one to come back with.
-_SPEND_INVITATION = """
-    DELETE FROM links WHERE tenant_id = :tenant AND id = :id AND expires_at > now()
-    AND (created_by IS NULL OR created_by IN (
-        SELECT id FROM members WHERE tenant_id = :tenant AND role = 'admin' AND removed_at IS NULL AND suspended_at IS NULL))
-    RETURNING role"""
+    WHERE tenant_id = :tenant AND hash = :hash AND {USABLE_INVITATION}"""
+_REVOKE_INVITATION = "DELETE FROM links WHERE tenant_id = :tenant AND id = :id AND member_id IS NULL RETURNING 1"
+_SPEND_INVITATION = f"""
+    WITH spent AS (DELETE FROM links l WHERE tenant_id = :tenant AND id = :id AND {USABLE_INVITATION} RETURNING *),
+         noted AS (INSERT INTO used_invitations (tenant_id, id, hash) SELECT tenant_id, id, hash FROM spent)
+    SELECT role FROM spent"""
+# One transaction spends an invitation and adds its member, so both rows bear the same time.
+_JOINER = """
+    SELECT m.username FROM used_invitations u JOIN members m ON m.tenant_id = u.tenant_id AND m.created_at = u.used_at
+    WHERE u.tenant_id = :tenant"""
+_JOINER_BY_ID = f"{_JOINER} AND u.id = :id"
+_CALLER_AS_JOINER = f"{_JOINER} AND u.hash = :hash AND m.id = :member"
 
 _DELETE_ALL = "DELETE FROM links WHERE tenant_id = :tenant"
-_DELETE_ALL_OF_MEMBER = f"{_DELETE_ALL} AND member_id = :member_id"
+_DELETE_SIGNIN_LINKS = f"{_DELETE_ALL} AND member_id = :member_id"
+_DELETE_ALL_OF_MEMBER = f"{_DELETE_ALL} AND :member_id IN (member_id, created_by)"
 _DELETE_EXPIRED = f"{_DELETE_ALL} AND expires_at < now()"
+_FORGET_OLD_USES = "DELETE FROM used_invitations WHERE tenant_id = :tenant AND used_at < now() - :age::interval"
 
 
 class Invitation(Struct):
@@ -95,7 +112,7 @@ async def create_invitation(ctx: Context, role: Role, email: str = "") -> str:
     require_admin(ctx.caller)
     email = lookup_name(email)
     if email and not re.fullmatch(r"[^@\s]{1,100}@[^@\s]{1,200}", email):
-        raise Invalid("That is not an e-mail address. Correct it, or leave it empty.")
+        raise Invalid("That is not an e-mail address. Correct it, or leave it empty.", field="email")
     async with ctx.write() as tx:
         secret = await _store(tx, INVITATION_LIFETIME, None, role, email or None)
         await audit.record(tx, ctx.caller, "invitation.create", email or "a link", role)
@@ -111,12 +128,18 @@ async def list_invitations(ctx: Context) -> list[Invitation]:
 async def revoke_invitation(ctx: Context, invitation_id: int) -> None:
     require_admin(ctx.caller)
     async with ctx.write() as tx:
-        await tx.run(_REVOKE_INVITATION, id=invitation_id)
+        if not await tx.value(_REVOKE_INVITATION, id=invitation_id):
+            if joiner := await tx.value(_JOINER_BY_ID, id=invitation_id):
+                raise Gone(f"Too late: {joiner} has already used this invitation. To end their access, remove them.")
+            raise Gone("This invitation is no longer open, so there was nothing to revoke.")
         await audit.record(tx, ctx.caller, "invitation.revoke", str(invitation_id))
 
 
 def _invitation_gone() -> Gone:
-    return Gone("This invitation has expired or was already used. Ask the person who invited you for a new one.")
+    return Gone(
+        "This invitation has expired, was withdrawn or was already used. If you joined with it, sign in. "
+        "Otherwise ask one of the team's admins for a new one."
+    )
 
 
 async def read_invitation(services: Services, secret: str) -> ReceivedInvitation:
@@ -135,20 +158,43 @@ async def spend_invitation(tx: Tx, invitation_id: int) -> str:
     return role
 
 
-async def accept_invitation(services: Services, secret: str, username: str, name: str, user_agent: str) -> str:
+async def joined_with(ctx: Context, secret: str) -> bool:
+    """Whether the caller is the member whom this invitation made."""
+    async with ctx.read() as tx:
+        return bool(await tx.value(_CALLER_AS_JOINER, hash=hashed(secret)))
+
+
+async def accept_invitation(
+    services: Services, secret: str, username: str, name: str, user_agent: str, password: str | None = None
+) -> str:
     """Always makes a new member, so an invitation never opens someone's account. Returns the cookie."""
     invitation = await read_invitation(services, secret)
-    username = new_name(username, "username")
+    with checking_field("username"):
+        username = new_name(username, "username")
+    password_hash = None
+    if password is not None:
+        if not uses_passwords(services.settings):
+            raise Conflict("This server now signs people in through a provider. Reload this page to join that way.")
+        passwords.check_new(password, invitation.slug, username)
+        password_hash = await hash_password(password)
     async with services.db.transaction(invitation.tenant_id) as tx:
         role = await spend_invitation(tx, invitation.id)
         member_id = await insert_member(tx, username, name, role)
         if member_id is None:
-            raise Conflict(f"The username '{username}' is taken. Go back and choose another.")
+            raise Conflict(f"The username '{username}' is taken. Choose another.", field="username")
+        if password_hash:
+            await passwords.store(tx, member_id, password_hash)
         await audit.record(tx, username, "member.add", username, f"{role}, by invitation")
         return await open_browser_session(tx, member_id, "invitation", user_agent)
 
 
+async def delete_own_signin_links(ctx: Context) -> None:
+    async with ctx.write() as tx:
+        await tx.run(_DELETE_SIGNIN_LINKS, member_id=ctx.caller.member_id)
+
+
 async def delete_all_of_member(tx: Tx, member_id: int) -> None:
+    """Their sign-in links, and the invitations that they made, which must not come back if they are restored."""
     await tx.run(_DELETE_ALL_OF_MEMBER, member_id=member_id)
 
 
@@ -158,3 +204,4 @@ async def delete_all(tx: Tx) -> None:
 
 async def delete_expired(tx: Tx) -> None:
     await tx.run(_DELETE_EXPIRED)
+    await tx.run(_FORGET_OLD_USES, age=_USE_REMEMBERED_FOR)

@@ -5,7 +5,7 @@ from litestar.params import FromPath
 
 from kapacitor_server.context import Context
 from kapacitor_server.gateway.callers import Ctx, HttpRequest
-from kapacitor_server.identity import grants, members
+from kapacitor_server.identity import grants, links, members, passwords
 from kapacitor_server.identity.admission import connected_providers
 from kapacitor_server.identity.providers import provider_titles
 from kapacitor_server.identity.storage_limits import get_limits
@@ -15,11 +15,14 @@ from kapacitor_server.web.pages import link, page, redirect
 
 
 async def _settings(ctx: Context, request: HttpRequest, new_token: str | None = None) -> Response[str]:
+    me = await members.describe_me(ctx)
     return page(
         request,
         "settings",
         form_leaves_site=True,
-        me=await members.describe_me(ctx),
+        me=me,
+        visibility_warning=members.warning_about_default(me),
+        has_password=(await passwords.own_ways_in(ctx)).has_password,
         limits=await get_limits(ctx),
         model=await consent.describe_model_use(ctx),
         grants=await grants.list_grants(ctx),
@@ -27,6 +30,7 @@ async def _settings(ctx: Context, request: HttpRequest, new_token: str | None = 
         connected=await connected_providers(ctx),
         saved="saved" in request.query_params,
         saved_model="saved_model" in request.query_params,
+        saved_password="saved_password" in request.query_params,
         new_token=new_token,
     )
 
@@ -48,6 +52,28 @@ async def choose_model_use(ctx: Ctx, request: HttpRequest) -> Response[str]:
     return redirect(request, link("/settings", saved_model=1) + "#model")
 
 
+@get("/settings/sign-in")
+async def way_in_page(ctx: Ctx, request: HttpRequest) -> Response[str]:
+    """Sets a password, or connects a provider where the server has one."""
+    providers = provider_titles(ctx.services.settings)
+    return page(
+        request,
+        "way_in",
+        form_leaves_site=bool(providers),
+        providers=providers,
+        connected=await connected_providers(ctx),
+        ways=await passwords.own_ways_in(ctx),
+        shortest=passwords.SHORTEST,
+    )
+
+
+@post("/settings/password")
+async def change_password(ctx: Ctx, request: HttpRequest) -> Response[str]:
+    await passwords.change_own(ctx, await from_form(passwords.PasswordChange, request))
+    await links.delete_own_signin_links(ctx)  # Each of them would allow another reset.
+    return redirect(request, link("/settings", saved_password=1) + "#sign-in")
+
+
 @post("/settings/tokens")
 async def create_token(ctx: Ctx, request: HttpRequest) -> Response[str]:
     wanted = await from_form(grants.NewApiToken, request)
@@ -60,4 +86,4 @@ async def revoke(ctx: Ctx, request: HttpRequest, token_id: FromPath[int]) -> Res
     return redirect(request, "/settings")
 
 
-ROUTES = [settings_page, set_default, choose_model_use, create_token, revoke]
+ROUTES = [settings_page, set_default, choose_model_use, way_in_page, change_password, create_token, revoke]
