@@ -120,9 +120,20 @@ class Settings(BaseSettings):
     github_url: str = Field("https://github.com", description="Change it for GitHub Enterprise Server.")
     github_api_url: str = Field("https://api.github.com", description="On Enterprise Server, `https://HOST/api/v3`.")
     github_recheck_seconds: int = Field(3600, ge=1, description="How often organisation membership is checked again.")
+    github_grace_seconds: int = Field(
+        86_400,
+        ge=0,
+        le=10**8,
+        description="How long a member keeps access while GitHub refuses that check, or their token cannot be renewed.",
+    )
     oidc_issuer: str | None = Field(None, description="Turns on sign-in with this OpenID Connect provider.")
     oidc_client_id: str | None = Field(None, description="The client id at that provider.")
     oidc_client_secret: str | None = Field(None, description="The client secret at that provider.")
+    oidc_token_auth_method: Literal["client_secret_basic", "client_secret_post"] | None = Field(
+        None,
+        description="How that secret is sent: `client_secret_basic` or `client_secret_post`. Default: basic, unless "
+        "the provider's discovery document lists only post.",
+    )
     oidc_name: str = Field("single sign-on", description="What the sign-in button calls that provider.")
     access_token_seconds: int = Field(900, ge=1, le=86_400, description="The lifetime of an OAuth access token.")
     demo: bool = Field(False, description="Labels every page as sample data. `serve --demo` sets it.")

@@ -55,7 +55,8 @@ def test_membership_is_checked_again(team, providers, sign_in):
     admit_organisation(team)
     user = octocat(team.slug)
     visitor, _ = sign_in("github", user, join=team.slug)
-    assert not any(token in team.everything_stored() for token in providers.tokens)
+    stored = team.everything_stored()
+    assert not any(token in stored for token in providers.tokens)
 
     def recheck():
         team.sql("UPDATE identities SET checked_at = now() - interval '2 hours'")
