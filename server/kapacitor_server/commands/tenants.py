@@ -12,10 +12,12 @@ from kapacitor_server.commands.operator import confirm, on_server, on_tenant, te
 from kapacitor_server.context import Context, Services
 from kapacitor_server.identity import storage_limits, tenants
 from kapacitor_server.identity.audit import AuditArguments, read_log
+from kapacitor_server.identity.providers import github_host
 from kapacitor_server.language_model import consent, usage
 from kapacitor_server.language_model.endpoint import endpoint_host
 from kapacitor_server.operations.retention import count_expired, erase_expired
 from kapacitor_server.operations.tenant_erasing import erase_tenant
+from kapacitor_server.settings import load_settings
 
 _CAP = click.IntRange(0, 1_000_000)
 _yes = click.option("--yes", "-y", is_flag=True, help="Do not ask for confirmation.")
@@ -29,12 +31,16 @@ def tenant() -> None:
 @tenant.command("create")
 @click.argument("slug")
 @click.option(
-    "--github-org", metavar="ORG", multiple=True, help="A GitHub organisation whose members and repos belong here."
+    "--github-org",
+    metavar="ORG",
+    multiple=True,
+    help="An organisation at KAPACITOR_GITHUB_URL whose members and repos belong here.",
 )
 @click.option("--email-domain", metavar="DOMAIN", multiple=True, help="Admit OIDC users with a verified address here.")
 def create_tenant(slug: str, github_org: tuple[str, ...], email_domain: tuple[str, ...]) -> None:
     """Create a tenant."""
-    organisations = [tenants.parse_organisation(name) for name in github_org]
+    host = github_host(load_settings())
+    organisations = [tenants.parse_organisation(name, host) for name in github_org]
 
     async def create(services: Services) -> None:
         ctx = await tenants.create_tenant(services, slug)
@@ -45,6 +51,16 @@ def create_tenant(slug: str, github_org: tuple[str, ...], email_domain: tuple[st
 
     on_server(create)
     warn(f"Created {slug}. Next: kapacitor-server member add {slug} USERNAME --role admin")
+
+
+@tenant.command("refile-org")
+@tenant_argument
+@click.argument("name", metavar="ORG")
+def refile_organisation(tenant_slug: str, name: str) -> None:
+    """Move an organisation from github.com to the Enterprise Server at KAPACITOR_GITHUB_URL."""
+    host = github_host(load_settings())
+    filed = on_tenant(tenant_slug, lambda ctx: tenants.refile_organisation(ctx, name, host))
+    warn(f"{tenant_slug} admits the members of {filed.host}/{filed.name}.")
 
 
 @tenant.command("list")

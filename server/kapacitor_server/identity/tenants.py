@@ -102,6 +102,24 @@ async def remove_organisation(ctx: Context, organisation: Organisation) -> None:
         await audit.record(tx, ctx.caller, "organisation.remove", f"{organisation.host}/{organisation.name}")
 
 
+async def refile_organisation(ctx: Context, name: str, host: str) -> Organisation:
+    """Moves an organisation from github.com to `host`. Doing it again changes nothing."""
+    require_admin(ctx.caller)
+    wrong, right = parse_organisation(name), parse_organisation(name, host)
+    if wrong == right:
+        raise Invalid(f"This server's GitHub is {DEFAULT_HOST}. Set KAPACITOR_GITHUB_URL as it is set for 'serve'.")
+    async with ctx.write() as tx:
+        filed = await organisations_of(tx)
+        if wrong in filed:
+            await tx.run(_REMOVE_ORGANISATION, host=wrong.host, name=wrong.name)
+            await tx.run(_ADD_ORGANISATION, host=right.host, name=right.name)
+            await audit.record(tx, ctx.caller, "organisation.remove", f"{wrong.host}/{wrong.name}")
+            await audit.record(tx, ctx.caller, "organisation.add", f"{right.host}/{right.name}")
+        elif right not in filed:
+            raise NotFound(f"'{ctx.caller.tenant}' has no organisation {wrong.host}/{wrong.name}. Check its name.")
+    return right
+
+
 async def list_email_domains(ctx: Context) -> list[str]:
     require_admin(ctx.caller)
     async with ctx.read() as tx:
