@@ -5,7 +5,7 @@ import sys
 import click
 
 from kapacitor import __version__
-from kapacitor_server.commands import patterns, people, serve, tenants, upkeep
+from kapacitor_server.commands import identities, patterns, people, serve, tenants, upkeep
 from kapacitor_server.problems import Problem, SetupError
 
 
@@ -15,7 +15,14 @@ def cli() -> None:
     """Run and manage a Kapacitor server. Settings are KAPACITOR_* variables."""
 
 
-for _command in (*serve.COMMANDS, *tenants.COMMANDS, *people.COMMANDS, *upkeep.COMMANDS, *patterns.COMMANDS):
+for _command in (
+    *serve.COMMANDS,
+    *tenants.COMMANDS,
+    *people.COMMANDS,
+    *identities.COMMANDS,
+    *upkeep.COMMANDS,
+    *patterns.COMMANDS,
+):
     cli.add_command(_command)
 
 
