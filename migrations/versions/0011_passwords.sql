@@ -16,6 +16,7 @@ CREATE TABLE used_invitations (
     tenant_id bigint NOT NULL REFERENCES tenants ON DELETE CASCADE,
     id bigint NOT NULL,
     hash bytea NOT NULL,
+    member_id bigint,   -- who joined with it
     used_at timestamptz NOT NULL DEFAULT now(),
     PRIMARY KEY (tenant_id, id)
 );

@@ -10,7 +10,13 @@ from kapacitor_server.db.pool import Tx
 from kapacitor_server.identity import audit, identities, members
 from kapacitor_server.identity.grants import open_browser_session
 from kapacitor_server.identity.identities import GITHUB
-from kapacitor_server.identity.links import ReceivedInvitation, read_invitation, spend_invitation
+from kapacitor_server.identity.links import (
+    USABLE_INVITATION,
+    ReceivedInvitation,
+    note_joiner,
+    read_invitation,
+    spend_invitation,
+)
 from kapacitor_server.identity.names import name_from
 from kapacitor_server.identity.providers import Identity, github_host
 from kapacitor_server.identity.secrets import SecretKind, tenant_of
@@ -18,15 +24,15 @@ from kapacitor_server.problems import Conflict, Forbidden, Gone
 
 # Lets this transaction read the tables below across tenants. See the `directory` policies in the schema.
 _OPEN_DIRECTORY = "SET LOCAL kapacitor.directory = 'on'"
-_CANDIDATE_TENANTS = """
+_CANDIDATE_TENANTS = f"""
     SELECT t.id AS tenant_id, t.slug AS tenant, bool_or(way = 'organisation') AS by_organisation,
            bool_or(way <> 'member') AS admits_newcomer, max(invitation) AS invitation_id
     FROM (SELECT tenant_id, 'member' AS way, NULL::bigint AS invitation FROM identities
           WHERE issuer = :issuer AND subject = :subject
           UNION ALL SELECT tenant_id, 'organisation', NULL FROM organisations WHERE host = :host AND name = ANY(:names)
           UNION ALL SELECT tenant_id, 'domain', NULL FROM email_domains WHERE domain = :domain
-          UNION ALL SELECT tenant_id, 'invitation', id FROM links
-          WHERE member_id IS NULL AND expires_at > now() AND (email = :email OR (tenant_id, id) = (:invited_to, :link))
+          UNION ALL SELECT tenant_id, 'invitation', id FROM links l
+          WHERE {USABLE_INVITATION} AND (email = :email OR (tenant_id, id) = (:invited_to, :link))
     ) ways JOIN tenants t ON t.id = tenant_id GROUP BY t.id ORDER BY t.slug"""
 
 
@@ -182,6 +188,8 @@ async def _join(tx: Tx, identity: Identity, door: Door) -> int:
     member_id = await members.insert_member(tx, username, identity.name, role, github_id)
     if member_id is None:
         raise Conflict("Someone took that username just now. Choose the team again.")
+    if door.invitation_id:
+        await note_joiner(tx, door.invitation_id, member_id)
     await identities.connect(tx, member_id, identity.issuer, identity.subject)
     await audit.record(tx, username, "member.add", username, f"{role}, through {identity.issuer}")
     return member_id
@@ -213,7 +221,7 @@ async def connect_identity(ctx: Context, identity: Identity) -> None:
                 "Another account at that provider is connected already. Ask the server's operator to disconnect it."
             )
         if identity.issuer == GITHUB:
-            await members.set_own_github_id(tx, int(identity.subject))
+            await members.set_github_id(tx, tx.member_id, int(identity.subject))
         await audit.record(tx, ctx.caller, "member.connect", str(ctx.caller.username), identity.issuer)
 
 

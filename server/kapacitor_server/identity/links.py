@@ -46,9 +46,9 @@ _SPEND_INVITATION = f"""
     WITH spent AS (DELETE FROM links l WHERE tenant_id = :tenant AND id = :id AND {USABLE_INVITATION} RETURNING *),
          noted AS (INSERT INTO used_invitations (tenant_id, id, hash) SELECT tenant_id, id, hash FROM spent)
     SELECT role FROM spent"""
-# One transaction spends an invitation and adds its member, so both rows bear the same time.
+_NOTE_JOINER = "UPDATE used_invitations SET member_id = :member_id WHERE tenant_id = :tenant AND id = :id"
 _JOINER = """
-    SELECT m.username FROM used_invitations u JOIN members m ON m.tenant_id = u.tenant_id AND m.created_at = u.used_at
+    SELECT m.username FROM used_invitations u JOIN members m ON m.tenant_id = u.tenant_id AND m.id = u.member_id
     WHERE u.tenant_id = :tenant"""
 _JOINER_BY_ID = f"{_JOINER} AND u.id = :id"
 _CALLER_AS_JOINER = f"{_JOINER} AND u.hash = :hash AND m.id = :member"
@@ -158,6 +158,10 @@ async def spend_invitation(tx: Tx, invitation_id: int) -> str:
     return role
 
 
+async def note_joiner(tx: Tx, invitation_id: int, member_id: int) -> None:
+    await tx.run(_NOTE_JOINER, id=invitation_id, member_id=member_id)
+
+
 async def joined_with(ctx: Context, secret: str) -> bool:
     """Whether the caller is the member whom this invitation made."""
     async with ctx.read() as tx:
@@ -182,6 +186,7 @@ async def accept_invitation(
         member_id = await insert_member(tx, username, name, role)
         if member_id is None:
             raise Conflict(f"The username '{username}' is taken. Choose another.", field="username")
+        await note_joiner(tx, invitation.id, member_id)
         if password_hash:
             await passwords.store(tx, member_id, password_hash)
         await audit.record(tx, username, "member.add", username, f"{role}, by invitation")

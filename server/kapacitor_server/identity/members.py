@@ -203,8 +203,8 @@ async def restore_member(ctx: Context, username: str) -> bool:
     return restored
 
 
-async def set_own_github_id(tx: Tx, github_id: int) -> None:
-    await tx.run(_SET_GITHUB_ID, id=tx.member_id, github_id=github_id)
+async def set_github_id(tx: Tx, member_id: int | None, github_id: int | None) -> None:
+    await tx.run(_SET_GITHUB_ID, id=member_id, github_id=github_id)
 
 
 async def mark_removed(tx: Tx, member: StoredMember) -> None:

@@ -1,7 +1,5 @@
 """Moving an identity to another member, or disconnecting it. Only the operator may, as it decides who is who."""
 
-from copy import copy
-
 from msgspec import Struct
 
 from kapacitor_server.access.roles import require_operator
@@ -45,8 +43,8 @@ async def move_identity(ctx: Context, username: str, to_username: str, provider:
             raise Conflict(f"{receiver.username} already has an identity at {identity.issuer}. Disconnect it first.")
         await identities.move(tx, identity, receiver.id)
         if identity.issuer == GITHUB:
-            await _set_github_id(tx, holder, None)
-            await _set_github_id(tx, receiver, int(identity.subject))
+            await members.set_github_id(tx, holder.id, None)
+            await members.set_github_id(tx, receiver.id, int(identity.subject))
         detail = f"{identity.issuer} {identity.subject}, from {holder.username}"
         await audit.record(tx, ctx.caller, "member.move_identity", receiver.username, detail)
         return await _end_logins(tx, holder, identity)
@@ -59,7 +57,7 @@ async def disconnect_identity(ctx: Context, username: str, provider: str | None 
         identity = await _locked_identity(tx, holder, provider)
         await identities.disconnect(tx, identity)
         if identity.issuer == GITHUB:
-            await _set_github_id(tx, holder, None)
+            await members.set_github_id(tx, holder.id, None)
         detail = f"{identity.issuer} {identity.subject}"
         await audit.record(tx, ctx.caller, "member.disconnect", holder.username, detail)
         return await _end_logins(tx, holder, identity)
@@ -82,12 +80,6 @@ async def _locked_identity(tx: Tx, holder: members.StoredMember, provider: str |
     (identity,) = matching
     await identities.lock(tx, identity.issuer, identity.subject)
     return identity
-
-
-async def _set_github_id(tx: Tx, member: members.StoredMember, github_id: int | None) -> None:
-    as_member = copy(tx)
-    as_member.member_id = member.id
-    await members.set_own_github_id(as_member, github_id)  # type: ignore[arg-type]
 
 
 async def _end_logins(tx: Tx, holder: members.StoredMember, identity: ConnectedIdentity) -> Change:

@@ -56,7 +56,9 @@ class _Submission:
 
     async def _claim(self, redis: Redis) -> bytes | None:
         """Marks the form as being worked on, unless it is known already. Returns what was known."""
-        steps = redis.pipeline().get(self._key).set(self._key, _WORKING, ex=_WORKING_SECONDS, nx=True)
+        steps = redis.pipeline()
+        steps.get(self._key)
+        steps.set(self._key, _WORKING, ex=_WORKING_SECONDS, nx=True)
         known: bytes | None = (await steps.execute())[0]
         return known
 
