@@ -6,6 +6,7 @@ from typing import Any
 
 import pygments
 from markdown_it import MarkdownIt
+from markdown_it.rules_inline import StateInline, emphasis
 from markdown_it.token import Token
 from markupsafe import Markup, escape
 from pygments.formatters import HtmlFormatter
@@ -20,6 +21,15 @@ _LANGUAGES = frozenset(
 )
 _DIFF_LINE = re.compile(r"^[+-](?: |$)|^\*\*\* Begin Patch|^@@ ", re.M)
 _CODE_SPAN = re.compile(r"`([^`]+)`")
+
+# Single asterisks around words, as in `(*not* this)`. Those in `*.py`, `test_*`, `2*3` and `count(*)` fit neither.
+_OPENS_ITALICS = re.compile(r"""(?<![A-Za-z0-9_./\\)\]^$=+-])\*(?:[^\W_]|[`\[(“‘]|["']\w)""")
+_CLOSES_ITALICS = re.compile(r"""(?<![-_/\\=(\[])\*(?![\w/\\]|[-.]\w)""", re.ASCII)
+# Two or more, as in `**Note:**`. Those in `src/**/x`, `dist/**` and `2**8` fit neither.
+_OPENS_BOLD = re.compile(r"(?<![A-Za-z0-9/])\*|(?<=/)\*+[A-Za-z`]")
+_CLOSES_BOLD = re.compile(r"(?<![/\\])\*++(?![A-Za-z0-9])")
+_BOLD_FOLDER = re.compile(r"\*\*[\w.][\w./-]*/\Z")
+_LONGEST_FOLDER = 200
 
 _formatter = HtmlFormatter(nowrap=True)
 
@@ -44,7 +54,29 @@ def _open_tag(renderer: Any, tokens: Sequence[Token], position: int, options: An
     return str(renderer.renderToken(tokens, position, options, env))
 
 
+def _emphasis_outside_code(state: StateInline, silent: bool) -> bool:
+    """Markdown's rule for emphasis, without the cases in which it would eat part of a name, a glob or a formula.
+
+    People write `__init__.py` and `src/*.py` without backticks. So an underscore is always text, and an asterisk is a
+    mark only at the outer edge of a word.
+    """
+    text, start, earlier_marks = state.src, state.pos, len(state.delimiters)
+    if text[start] != "*" or not emphasis.tokenize(state, silent):
+        return False
+    if state.pos - start == 1:
+        may_open = _OPENS_ITALICS.match(text, start)
+        may_close = _CLOSES_ITALICS.match(text, start)
+    else:
+        may_open = _OPENS_BOLD.match(text, start)
+        may_close = _CLOSES_BOLD.match(text, start) or _BOLD_FOLDER.search(text, max(start - _LONGEST_FOLDER, 0), start)
+    for mark in state.delimiters[earlier_marks:]:
+        mark.open = mark.open and bool(may_open)
+        mark.close = mark.close and bool(may_close)
+    return True
+
+
 _markdown = _Markdown("js-default", {"html": False, "breaks": True, "highlight": _highlight}).disable("image")
+_markdown.inline.ruler.at("emphasis", _emphasis_outside_code)
 for _rule in ("link_open", "th_open", "td_open"):
     _markdown.add_render_rule(_rule, _open_tag)
 
