@@ -37,11 +37,13 @@ def _print_memory(found: dict[str, Any]) -> None:
     reach = "everywhere" if found.get("everywhere") else "personal"
     facts = [found["kind"], found["author"], found["audience"], found["repo"] or reach, local_time(found["updated_at"])]
     if found.get("archived"):
-        facts.append("archived")
+        facts.append(f"archived by {found['archived_by']}" if found.get("archived_by") else "archived")
     say(f"{found['id']}  {' · '.join(facts)}", fg="yellow")
     say(textwrap.indent(found["content"], "  "))
     if citation := found["citation"]:
         say(f"  From: kapacitor show {citation['session_id']} --around {citation['event_index'] or 0}", dim=True)
+    if corrected := found.get("corrects"):
+        say(f"  Corrects {corrected}", dim=True)
     for other in found.get("corrected_by", ()):
         say(f"  Corrected by {other}", dim=True)
     for version in found.get("history", ()):
@@ -112,13 +114,18 @@ def show_memory(memory_id: str, as_json: bool) -> None:
 
 @memory.command("add")
 @click.argument("content")
-@click.option("--kind", type=_KINDS, default="fact", show_default=True)
+@click.option("--kind", type=_KINDS, help="Default: fact, or handoff with --to.")
 @click.option("--audience", default="private", show_default=True, help="private, org or group:NAME.")
 @click.option("--everywhere", is_flag=True, help="A preference that holds in every repo.")
+@click.option("--to", metavar="USERNAME", help="Hand off to this teammate. Nobody else sees it.")
+@click.option("--session", "session_id", metavar="ID", help="The session to cite. Default: the calling agent's.")
 @json_option
-def add_memory(as_json: bool, **fields: Any) -> None:
+def add_memory(as_json: bool, kind: str | None, **fields: Any) -> None:
     """Remember something in this repo, or for yourself outside one."""
-    _write("POST", "/api/memories", fields, as_json)
+    if fields["to"] is not None and not fields["to"].strip():
+        raise click.UsageError("--to needs a teammate's username.")
+    given = {name: value for name, value in fields.items() if value is not None}
+    _write("POST", "/api/memories", given | {"kind": kind or ("handoff" if fields["to"] else "fact")}, as_json)
 
 
 @memory.command("correct")
@@ -135,7 +142,7 @@ def correct_memory(memory_id: str, content: str, as_json: bool) -> None:
 @click.argument("audience")
 @json_option
 def share_memory(memory_id: str, audience: str, as_json: bool) -> None:
-    """Set who sees your memory: private, org or group:NAME."""
+    """Set who sees your memory: private, org, group:NAME, or user:NAME for a handoff."""
     _write("PATCH", path_of("memories", memory_id), {"audience": audience}, as_json)
 
 
@@ -146,6 +153,22 @@ def share_memory(memory_id: str, audience: str, as_json: bool) -> None:
 def forget_memory(memory_id: str, archive: bool, as_json: bool) -> None:
     """Erase your memory and its history."""
     _write("PATCH", path_of("memories", memory_id), {"action": "archive" if archive else "erase"}, as_json)
+
+
+@memory.command("archive")
+@_id
+@json_option
+def archive_memory(memory_id: str, as_json: bool) -> None:
+    """Take your memory out of recall. An admin can do this to any org-wide one."""
+    _write("PATCH", path_of("memories", memory_id), {"action": "archive"}, as_json)
+
+
+@memory.command("restore")
+@_id
+@json_option
+def restore_memory(memory_id: str, as_json: bool) -> None:
+    """Bring back your archived memory. If an admin archived it, it comes back private."""
+    _write("PATCH", path_of("memories", memory_id), {"action": "restore"}, as_json)
 
 
 @memory.command("import")

@@ -110,13 +110,13 @@ _TOOLS = (
     ),
     Tool(
         facts.MEMORY_GOVERN,
-        "Change your memory's audience, or archive or erase it.",
+        "Share, archive or erase your memory. Admins can archive org ones.",
         writing.GovernArguments,
         writing.govern,
     ),
     Tool(
         facts.MEMORY_HANDOFF,
-        "Leave a note for the next session on this branch.",
+        "Leave a note for this branch's next session, or a teammate.",
         writing.HandoffArguments,
         writing.hand_off,
     ),

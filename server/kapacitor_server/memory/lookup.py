@@ -1,8 +1,9 @@
 """The ways to read memories by id. Each passes the access predicate."""
 
 from kapacitor.contract.tools import ALL_TOOLS
-from kapacitor_server.access.memories import MEMORY_VISIBLE, no_such_memory, require_author
+from kapacitor_server.access.memories import FOR_ONE_TEAMMATE, MEMORY_VISIBLE, no_such_memory, require_may_change
 from kapacitor_server.access.sessions import VISIBLE
+from kapacitor_server.context import Caller
 from kapacitor_server.db.pool import Tx
 from kapacitor_server.memory.model import MEMORY_COLUMNS, Citation, Memory, StoredMemory, Version
 
@@ -12,7 +13,9 @@ _VISIBLE_MEMORIES = f"SELECT {MEMORY_COLUMNS} FROM memories m WHERE {MEMORY_VISI
 _WITH_PUBLIC_ID = f"{_VISIBLE_MEMORIES} AND m.public_id = :id"
 _LOCKED = f"{_WITH_PUBLIC_ID} FOR UPDATE"
 _OWN_IMPORT = f"{_VISIBLE_MEMORIES} AND m.author_id = :member AND m.source = :source"
-_OWN_CORRECTION = f"{_VISIBLE_MEMORIES} AND m.author_id = :member AND m.corrects_id = :id AND NOT m.archived FOR UPDATE"
+_OWN_CORRECTION = f"""
+    {_VISIBLE_MEMORIES} AND m.author_id = :member AND m.corrects_id = :id AND NOT m.archived
+    ORDER BY m.id DESC LIMIT 1 FOR UPDATE"""
 _OWN_IDS_AFTER = f"""
     SELECT m.id FROM memories m WHERE {MEMORY_VISIBLE} AND m.author_id = :member AND m.public_id > :after
     ORDER BY m.public_id LIMIT :limit"""
@@ -29,12 +32,17 @@ _CITED_EVENT = """coalesce(
 _SHOWN = f"""
     WITH seen AS NOT MATERIALIZED (SELECT m.* FROM memories m WHERE {MEMORY_VISIBLE})
     SELECT m.id AS internal_id, m.public_id AS id, m.kind, m.content, a.username AS author, m.repo, m.branch, m.everywhere,
-           m.archived, m.updated_at, CASE WHEN g.slug IS NULL THEN m.audience ELSE 'group:' || g.slug END AS audience,
+           m.archived, m.updated_at, coalesce('group:' || g.slug, 'user:' || r.username, m.audience) AS audience,
+           r.username AS "to", admin.username AS archived_by,
+           (SELECT public_id FROM seen WHERE corrects_id = m.id AND author_id = :member AND NOT archived
+            ORDER BY id DESC LIMIT 1) AS your_correction,
            (SELECT public_id FROM seen WHERE id = m.corrects_id) AS corrects,
            ARRAY(SELECT public_id FROM seen WHERE corrects_id = m.id AND NOT archived ORDER BY id) AS corrected_by,
            s.public_id AS cited_session, CASE WHEN s.id IS NOT NULL THEN {_CITED_EVENT} END AS cited_event
     FROM seen m JOIN members a ON a.tenant_id = m.tenant_id AND a.id = m.author_id
     LEFT JOIN groups g ON g.tenant_id = m.tenant_id AND g.id = m.group_id
+    LEFT JOIN members r ON r.tenant_id = m.tenant_id AND r.id = m.recipient_id AND {FOR_ONE_TEAMMATE}
+    LEFT JOIN members admin ON admin.tenant_id = m.tenant_id AND admin.id = m.archived_by_id AND m.archived
     LEFT JOIN sessions s ON s.owner_id = m.cited_owner_id AND s.agent_key = m.cited_key AND {VISIBLE}
     WHERE m.id = ANY(:ids)"""
 
@@ -46,12 +54,13 @@ async def readable_memory(tx: Tx, memory_id: str) -> StoredMemory:
     return memory
 
 
-async def changeable_memory(tx: Tx, memory_id: str) -> StoredMemory:
-    """The memory, locked until the transaction ends. Only its author gets to take that lock."""
-    require_author(tx, await readable_memory(tx, memory_id))
+async def changeable_memory(tx: Tx, caller: Caller, memory_id: str, only_archives: bool = False) -> StoredMemory:
+    """The memory, locked until the transaction ends. Only a caller who may change it gets to take that lock."""
+    require_may_change(caller, await readable_memory(tx, memory_id), only_archives)
     memory = await tx.first(StoredMemory, _LOCKED, id=memory_id.lower())
     if memory is None:
         raise no_such_memory()
+    require_may_change(caller, memory, only_archives)  # its audience may have changed while we waited
     return memory
 
 
@@ -60,7 +69,7 @@ async def own_import(tx: Tx, source: bytes) -> StoredMemory | None:
 
 
 async def own_correction_of(tx: Tx, memory: StoredMemory) -> StoredMemory | None:
-    """Locked until the transaction ends."""
+    """The newest one, locked until the transaction ends."""
     return await tx.first(StoredMemory, _OWN_CORRECTION, id=memory.id)
 
 

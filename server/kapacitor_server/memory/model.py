@@ -9,8 +9,13 @@ from kapacitor_server.text.tokens import chunks, terms_of_chunk
 
 MemoryKind = Literal["decision", "preference", "fact", "risk", "handoff"]
 
-MEMORY_COLUMNS = "m.id, m.public_id, m.author_id, m.kind, m.content, m.repo, m.branch, m.everywhere, m.source_hash"
+MEMORY_COLUMNS = """
+    m.id, m.public_id, m.author_id, m.kind, m.content, m.repo, m.branch, m.everywhere, m.source_hash,
+    m.audience, m.group_id, m.recipient_id, m.archived AND m.archived_by_id IS NOT NULL AS archived_by_admin"""
 """What to select from `memories m` to get a `StoredMemory`."""
+
+LACKS_FINGERPRINTS = "fingerprinted_at IS DISTINCT FROM updated_at"
+"""True for a memory whose text an earlier release wrote. A partial index has the same condition."""
 
 
 class StoredMemory(Struct, frozen=True):
@@ -25,6 +30,10 @@ class StoredMemory(Struct, frozen=True):
     everywhere: bool
     source_hash: bytes | None
     """For an imported memory, the hash of its text when it was last imported."""
+    audience: str
+    group_id: int | None
+    recipient_id: int | None
+    archived_by_admin: bool
 
     @property
     def is_personal(self) -> bool:
@@ -56,6 +65,12 @@ class Memory(Struct, omit_defaults=True):
     corrects: str | None = None
     corrected_by: list[str] = []
     history: list[Version] = []
+    to: str | None = None
+    """The teammate that a handoff is for. Its audience is then `user:NAME`."""
+    archived_by: str | None = None
+    """The admin who archived it."""
+    your_correction: str | None = None
+    """The newest of `corrected_by` that the caller wrote."""
 
 
 def terms_of_memory(content: str) -> list[str]:

@@ -6,32 +6,35 @@ from typing import Annotated
 from msgspec import Struct
 from pydantic import Field
 
-from kapacitor_server.access.memories import MEMORY_VISIBLE, is_author
+from kapacitor_server.access.memories import FOR_ONE_TEAMMATE, MEMORY_VISIBLE, is_author
 from kapacitor_server.arguments import Arguments, Name, Text, WholeNumber, at_most, between
 from kapacitor_server.context import Context, Workplace
 from kapacitor_server.db.pool import Tx
 from kapacitor_server.memory.lookup import memories_with_ids, readable_memory, versions_of
 from kapacitor_server.memory.model import Memory, MemoryKind
-from kapacitor_server.memory.relevance import Candidate, Ranked, by_relevance, suits_meaning
+from kapacitor_server.memory.relevance import Candidate, Ranked, by_relevance, suits_meaning, with_corrections_first
 from kapacitor_server.memory.vectors import QueryVector, closeness_of, query_vector
 from kapacitor_server.sessions.repos import NO_REPO_KEY, RepoChoice, choose_repo, find_repo
 
-_IN_SCOPE = f"{MEMORY_VISIBLE} AND (:repos::bigint[] IS NULL OR m.repo_key = ANY(:repos) OR m.everywhere)"
+IN_SCOPE = f"{MEMORY_VISIBLE} AND (:repos::bigint[] IS NULL OR m.repo_key = ANY(:repos) OR m.everywhere)"
 # What the caller has corrected is no longer current for them, until its author changes it again.
-_IS_CURRENT = """NOT m.archived AND NOT EXISTS (
+IS_CURRENT = """NOT m.archived AND NOT EXISTS (
     SELECT FROM memories c WHERE c.tenant_id = :tenant AND c.corrects_id = m.id AND c.author_id = :member
                                AND NOT c.archived AND c.updated_at >= m.updated_at)"""
 _CANDIDATES = f"""
-    SELECT m.id, CASE WHEN :needs_terms THEN m.terms ELSE ARRAY[]::text[] END AS terms FROM memories m
-    WHERE {_IN_SCOPE} AND m.kind = coalesce(:kind, m.kind)"""
+    SELECT m.id, CASE WHEN :needs_terms THEN m.terms ELSE ARRAY[]::text[] END AS terms,
+           m.updated_at, m.corrects_id, m.author_id = :member AS is_own
+    FROM memories m WHERE {IN_SCOPE} AND m.kind = coalesce(:kind, m.kind)"""
 # Newest first, but the handoffs of other branches come last.
 _IN_ORDER = """
     ORDER BY m.kind = 'handoff' AND m.branch IS DISTINCT FROM coalesce(:branch, m.branch), m.updated_at DESC, m.id DESC"""
-_CURRENT_CANDIDATES = f"{_CANDIDATES} AND {_IS_CURRENT} {_IN_ORDER}"
+_UNARCHIVED_CANDIDATES = f"{_CANDIDATES} AND NOT m.archived {_IN_ORDER}"
 _ARCHIVED_CANDIDATES = f"{_CANDIDATES} AND m.archived {_IN_ORDER}"
-_FOR_COUNTING = (
-    f"SELECT kind, audience, author_id = :member AS is_own FROM memories m WHERE {_IN_SCOPE} AND {_IS_CURRENT}"
-)
+_FOR_COUNTING = f"""
+    SELECT kind, CASE WHEN {FOR_ONE_TEAMMATE} THEN 'user' ELSE audience END, author_id = :member AS is_own
+    FROM memories m WHERE {IN_SCOPE} AND {IS_CURRENT}"""
+_COUNT_ARCHIVED_BY_ADMINS = f"""
+    SELECT count(*) FROM memories m WHERE {MEMORY_VISIBLE} AND m.archived AND m.archived_by_id IS NOT NULL"""
 
 
 class RecallArguments(Arguments):
@@ -66,7 +69,7 @@ def memory_scope(repo: str, place: Workplace) -> RepoChoice:
     return choose_repo(repo, place) if repo or place.repo else RepoChoice("personal", NO_REPO_KEY)
 
 
-async def _keys_in_scope(tx: Tx, repo: str, place: Workplace) -> list[int] | None:
+async def keys_in_scope(tx: Tx, repo: str, place: Workplace) -> list[int] | None:
     return (await find_repo(tx, repo, place)).keys if repo or place.repo else [NO_REPO_KEY]
 
 
@@ -76,16 +79,18 @@ async def ranked(
     """Best first. With no query, newest first. Without `meaning`, by words alone."""
     candidates = await tx.all(
         Candidate,
-        _ARCHIVED_CANDIDATES if arguments.archived else _CURRENT_CANDIDATES,
-        repos=await _keys_in_scope(tx, arguments.repo, place),
+        _ARCHIVED_CANDIDATES if arguments.archived else _UNARCHIVED_CANDIDATES,
+        repos=await keys_in_scope(tx, arguments.repo, place),
         needs_terms=bool(arguments.query),
         kind=arguments.kind,
         branch=place.branch,
     )
-    if not arguments.query:
-        return [Ranked(candidate.id) for candidate in candidates]
-    closeness = await closeness_of(tx, [candidate.id for candidate in candidates], meaning) if meaning else None
-    return by_relevance(candidates, arguments.query, closeness)
+    if arguments.query:
+        closeness = await closeness_of(tx, [candidate.id for candidate in candidates], meaning) if meaning else None
+        best_first = by_relevance(candidates, arguments.query, closeness)
+    else:
+        best_first = [Ranked(candidate.id) for candidate in candidates]
+    return best_first if arguments.archived else with_corrections_first(best_first, candidates)
 
 
 async def best_memories(tx: Tx, arguments: RecallArguments, place: Workplace, most: int) -> list[Memory]:
@@ -109,10 +114,16 @@ async def recall(ctx: Context, arguments: RecallArguments) -> Recalled:
     return Recalled(page, memory_scope(arguments.repo, ctx.place).name, len(ids))
 
 
+async def count_archived_by_admins(ctx: Context) -> int:
+    """Of the caller's own memories, as nobody else sees an archived one."""
+    async with ctx.read() as tx:
+        return int(await tx.value(_COUNT_ARCHIVED_BY_ADMINS))
+
+
 async def stats(ctx: Context, arguments: ScopeArguments) -> Stats:
     scope = memory_scope(arguments.repo, ctx.place)
     async with ctx.read() as tx:
-        memories = await tx.rows(_FOR_COUNTING, repos=await _keys_in_scope(tx, arguments.repo, ctx.place))
+        memories = await tx.rows(_FOR_COUNTING, repos=await keys_in_scope(tx, arguments.repo, ctx.place))
     return Stats(
         scope=scope.name,
         total=len(memories),

@@ -1,5 +1,7 @@
-"""Ranks memories for a query, by their words and their meaning. Pure."""
+"""Ranks memories for a query, by their words, their meaning and their corrections. Pure."""
 
+from collections import defaultdict
+from datetime import datetime
 from typing import NamedTuple
 
 import numpy as np
@@ -15,19 +17,22 @@ LEAST_CLOSENESS = 0.3
 
 Any two short texts about software are a little alike, so at 0.25 unrelated queries still found memories.
 """
+_CLEAR_WORDS = 2
+_CLEAR_OVERLAP = 0.5
 
 
 class Candidate(Struct, frozen=True):
     id: int
     terms: list[str]
+    updated_at: datetime
+    corrects_id: int | None
+    is_own: bool
 
 
 class Ranked(NamedTuple):
     id: int
-    words_held: int = 0
-    """How many of the query's words it holds."""
-    overlap: float = 0
-    """What share those are of the query's words, or of the memory's if it has fewer."""
+    is_clear: bool = False
+    """It holds two of the query's words or more, and they are half of the query's, or of its own if it has fewer."""
 
 
 def suits_meaning(query: str) -> bool:
@@ -58,10 +63,39 @@ def by_relevance(candidates: list[Candidate], query: str, closeness: Floats | No
     for position in np.argsort(-scores, kind="stable").tolist():
         candidate, held = candidates[position], words_held[position]
         if held:
-            best_first.append(Ranked(candidate.id, held, held / min(len(words), len(set(candidate.terms)))))
+            overlap = held / min(len(words), len(set(candidate.terms)))
+            best_first.append(Ranked(candidate.id, is_clear=held >= _CLEAR_WORDS and overlap >= _CLEAR_OVERLAP))
         elif closeness[position] >= LEAST_CLOSENESS:
             best_first.append(Ranked(candidate.id))
     return best_first
+
+
+def with_corrections_first(best_first: list[Ranked], candidates: list[Candidate]) -> list[Ranked]:
+    """Puts each correction ahead of what it corrects, even if it did not match. It then matches as clearly as that did.
+
+    What the caller has corrected themselves is left out. `candidates` are all that the caller may see, newest first.
+    """
+    corrections = _standing_corrections(candidates)
+    placed: dict[int, bool] = {}  # In order, each with whether it is a clear match.
+    for found in best_first:
+        family = [found.id]
+        for memory_id in family:  # The list grows, because a correction may have been corrected in turn.
+            family += [correction.id for correction in reversed(corrections.get(memory_id, []))]
+        for memory_id in reversed(family):
+            placed[memory_id] = placed.get(memory_id, False) or found.is_clear
+    replaced = {memory_id for memory_id, its_own in corrections.items() if any(each.is_own for each in its_own)}
+    return [Ranked(memory_id, is_clear) for memory_id, is_clear in placed.items() if memory_id not in replaced]
+
+
+def _standing_corrections(candidates: list[Candidate]) -> dict[int, list[Candidate]]:
+    """By the memory that they correct. A correction stands until that memory's author changes its text again."""
+    updated_at = {candidate.id: candidate.updated_at for candidate in candidates}
+    corrections = defaultdict(list)
+    for candidate in candidates:
+        corrected = candidate.corrects_id
+        if corrected is not None and corrected in updated_at and candidate.updated_at >= updated_at[corrected]:
+            corrections[corrected].append(candidate)
+    return corrections
 
 
 def _count(terms: list[str], forms: set[str]) -> int:

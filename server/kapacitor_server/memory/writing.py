@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from kapacitor.contract.repos import is_same_repo, parse_repo, spellings
 from kapacitor.contract.uploads import id_key
@@ -14,14 +14,16 @@ from kapacitor_server.context import Context
 from kapacitor_server.db.pool import Tx
 from kapacitor_server.identity import audit
 from kapacitor_server.identity.groups import find_group, group_named
+from kapacitor_server.identity.members import member_named
 from kapacitor_server.identity.redaction_rules import tenant_rules
 from kapacitor_server.identity.secrets import hashed
 from kapacitor_server.memory import store
+from kapacitor_server.memory.duplicates import near_duplicate
+from kapacitor_server.memory.handoffs import note_for_sender
 from kapacitor_server.memory.lookup import changeable_memory, own_correction_of, own_import, readable_memory
-from kapacitor_server.memory.model import MemoryKind, StoredMemory, terms_of_memory
-from kapacitor_server.memory.recalling import RecallArguments, best_memories
+from kapacitor_server.memory.model import MemoryKind, StoredMemory
 from kapacitor_server.memory.store import Audience, CitedTurn, NewMemory
-from kapacitor_server.problems import Invalid
+from kapacitor_server.problems import Invalid, NotFound
 from kapacitor_server.sessions.lookup import own_session, readable_session
 from kapacitor_server.sessions.model import Session
 from kapacitor_server.sessions.repos import repo_key
@@ -29,19 +31,26 @@ from kapacitor_server.sessions.streams import live_streams
 from kapacitor_server.text.clean import label, sanitise
 
 MAX_CONTENT = 4000
-_NEAR_DUPLICATE = 0.6
-"""The share of their terms that two memories must have in common."""
+"""Counted in code points, with a line break as one."""
 _SIMILAR_NOTE = "A similar memory exists. If this replaces it, erase one and correct the other."
 _LINKED_NOTE = (
     "Only its author changes a memory, so this is a private, linked one of your own. Change its audience to show them."
 )
+_RESTORED_NOTE = "An admin had archived it, so it is private now. Correct it before you share it again."
 
-Content = Annotated[Text, at_most(MAX_CONTENT)]
+
+def _with_plain_line_breaks(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+Paragraphs = Annotated[Text, AfterValidator(_with_plain_line_breaks)]
+Content = Annotated[Paragraphs, at_most(MAX_CONTENT)]
 Lines = Annotated[
     Content, BeforeValidator(lambda value: "; ".join(map(str, value)) if isinstance(value, list) else value)
 ]
 _AUDIENCE = Field("private", description='"private", "org" or "group:NAME".')
 _REPO = Field("", description="Only where there is no current repo: owner/name.")
+_TO = Field("", description="A teammate's username. Only they get it.")
 
 
 class MemorizeArguments(Arguments):
@@ -56,12 +65,14 @@ class MemorizeArguments(Arguments):
 
 class ImportArguments(MemorizeArguments):
     source: Name = Field("", description="Names a section of a file. Sending it again updates its memory.")
+    to: Name = _TO
 
 
 class HandoffArguments(Arguments):
     done: Lines = ""
     risks: Lines = ""
     next_steps: Lines = ""
+    to: Name = _TO
     audience: Name = _AUDIENCE
     repo: Name = _REPO
 
@@ -69,6 +80,13 @@ class HandoffArguments(Arguments):
 class CorrectArguments(Arguments):
     id: Name
     content: Content
+
+
+class SaveArguments(Arguments):
+    id: Name
+    content: Paragraphs = ""
+    """Only a changed text is held to the limit, because redaction may have made the stored one longer."""
+    audience: Name = "private"
 
 
 class GovernArguments(Arguments):
@@ -89,7 +107,7 @@ async def _clean_content(tx: Tx, content: str) -> str:
     redactor = (await tenant_rules(tx)).redactor()
     content = sanitise(redactor(content)).strip()
     if not content:
-        raise Invalid("A memory cannot be empty. Put what to remember in content.")
+        raise Invalid("A memory cannot be empty. Write what to remember.", field="content")
     return content
 
 
@@ -103,20 +121,51 @@ def _repo_of(ctx: Context, named: str) -> str | None:
     return here or label(repo.slug if repo else None, 300)
 
 
-async def _audience(tx: Tx, wanted: str, is_personal: bool) -> Audience:
+def _require_within_limit(content: str, what: str) -> None:
+    if len(content) > MAX_CONTENT:
+        raise Invalid(
+            f"This {what} is {len(content):,} characters long, and the limit is {MAX_CONTENT:,}. Shorten it.",
+            field="content",
+        )
+
+
+async def _audience(tx: Tx, wanted: str, memory: NewMemory | StoredMemory) -> Audience:
     if wanted == "private":
         return Audience("private")
-    if is_personal:
+    if not memory.repo and not memory.everywhere:
         raise Invalid(
-            "Outside a repo a memory is personal, and cannot be shared. Make it in a checkout, or name its repo."
+            "Outside a repo a memory is personal, and cannot be shared. Make it in a checkout, or name its repo.",
+            field="audience",
         )
     if wanted == "org":
         return Audience("org")
-    if wanted.startswith("group:"):
-        return Audience("group", (await group_named(tx, wanted.removeprefix("group:"))).id)
+    try:
+        if wanted.startswith("user:"):
+            return await _one_teammate(tx, wanted.removeprefix("user:"), memory.kind)
+        if wanted.startswith("group:"):
+            return Audience("group", (await group_named(tx, wanted.removeprefix("group:"))).id)
+    except NotFound as missing:
+        raise NotFound(missing.message, field="audience") from None
     if group := await find_group(tx, wanted):
         return Audience("group", group.id)
-    raise Invalid('audience must be "private", "org" or "group:NAME".')
+    raise Invalid('audience must be "private", "org" or "group:NAME".', field="audience")
+
+
+async def _one_teammate(tx: Tx, username: str, kind: MemoryKind) -> Audience:
+    if kind != "handoff":
+        raise Invalid("Only a handoff can go to one teammate. Make it a handoff, or choose a group.", field="audience")
+    teammate = await member_named(tx, username)
+    if teammate.id == tx.member_id:
+        raise Invalid("That is your own username. For a handoff to yourself, name nobody.", field="audience")
+    return Audience("group", recipient=teammate)
+
+
+def _audience_asked_for(arguments: MemorizeArguments) -> str:
+    if not isinstance(arguments, ImportArguments) or not arguments.to:
+        return arguments.audience
+    if arguments.audience != "private":
+        raise Invalid("A handoff to a teammate is for them alone. Name a teammate or an audience, not both.")
+    return f"user:{arguments.to}"
 
 
 async def _citation(tx: Tx, ctx: Context, session_id: str = "", event: int | None = None) -> CitedTurn:
@@ -135,16 +184,6 @@ async def _citation(tx: Tx, ctx: Context, session_id: str = "", event: int | Non
     streams = await live_streams(tx, session) if session else []
     next_index = next((stream.event_count for stream in streams if not stream.agent_id), 0)
     return CitedTurn(owner_id, key, next_index, cites_own_call=True)
-
-
-async def _near_duplicate(tx: Tx, ctx: Context, new: NewMemory) -> dict[str, str] | None:
-    search = RecallArguments.parse({"query": new.content[:2000], "repo": new.repo})
-    new_terms = set(terms_of_memory(new.content))
-    for memory in await best_memories(tx, search, ctx.place, most=3):
-        its_terms = set(terms_of_memory(memory.content))
-        if len(new_terms & its_terms) >= _NEAR_DUPLICATE * len(new_terms | its_terms):
-            return {"id": memory.id, "content": memory.content}
-    return None
 
 
 async def _new_memory(tx: Tx, ctx: Context, arguments: MemorizeArguments) -> NewMemory:
@@ -179,13 +218,19 @@ async def memorize(ctx: Context, arguments: MemorizeArguments) -> Stored:
             await tx.lock(f"memory import {tx.member_id}")
             if imported_before := await _earlier_import(tx, new.repo, arguments):
                 return await _reimport(tx, imported_before, new)
-        audience = await _audience(tx, arguments.audience, is_personal=not new.repo and not new.everywhere)
+        audience = await _audience(tx, _audience_asked_for(arguments), new)
         citation = await _citation(tx, ctx, arguments.session_id, arguments.event_index)
-        similar = await _near_duplicate(tx, ctx, new)
+        await store.fingerprint_some_older_memories(tx)
+        # A handoff to a teammate is meant to replace a similar one.
+        similar = None if audience.recipient else await near_duplicate(tx, new, ctx.place)
         public_id = await store.insert_memory(tx, new, audience, citation)
         if audience.audience != "private":
-            await audit.record(tx, ctx.caller, "memory.audience", public_id, audience.audience)
-    return Stored(public_id, "stored", similar, note=_SIMILAR_NOTE if similar else None)
+            shared_with = "user" if audience.recipient else audience.audience
+            await audit.record(tx, ctx.caller, "memory.audience", public_id, shared_with)
+        note = _SIMILAR_NOTE if similar else None
+    if audience.recipient:
+        note = await note_for_sender(ctx, audience.recipient, citation)
+    return Stored(public_id, "stored", similar, note=note)
 
 
 async def _reimport(tx: Tx, memory: StoredMemory, new: NewMemory) -> Stored:
@@ -203,8 +248,9 @@ async def hand_off(ctx: Context, arguments: HandoffArguments) -> Stored:
     content = "\n".join(f"{name}: {text}" for name, text in parts.items() if text)
     if not content:
         raise Invalid("A handoff cannot be empty. Give done, risks or next_steps.")
-    fields = {"content": content, "kind": "handoff", "audience": arguments.audience, "repo": arguments.repo}
-    return await memorize(ctx, MemorizeArguments.parse(fields))
+    _require_within_limit(content, "handoff")
+    fields = {"content": content, "kind": "handoff"} | arguments.model_dump(include={"to", "audience", "repo"})
+    return await memorize(ctx, ImportArguments.parse(fields))
 
 
 async def correct(ctx: Context, arguments: CorrectArguments) -> Stored:
@@ -214,32 +260,75 @@ async def correct(ctx: Context, arguments: CorrectArguments) -> Stored:
         citation = await _citation(tx, ctx) if ctx.place.session_id else None
         if not is_author(tx, memory):
             return await _link_correction(tx, memory, content, citation)
-        await store.supersede(tx, await changeable_memory(tx, arguments.id), content, citation)
+        await store.supersede(tx, await changeable_memory(tx, ctx.caller, arguments.id), content, citation)
     return Stored(memory.public_id, "corrected")
 
 
 async def _link_correction(tx: Tx, theirs: StoredMemory, content: str, citation: CitedTurn | None) -> Stored:
-    """A member has one correction of a teammate's memory. Correcting it again changes that one."""
+    """New text is always private. It replaces the caller's private correction, and leaves a shared one as it is."""
     await tx.lock(f"memory corrections {tx.member_id}")
-    if earlier := await own_correction_of(tx, theirs):
+    earlier = await own_correction_of(tx, theirs)
+    if earlier and earlier.audience == "private":
         await store.supersede(tx, earlier, content, citation)
         return Stored(earlier.public_id, "corrected", corrects=theirs.public_id)
+    if earlier and earlier.content == content:
+        return Stored(earlier.public_id, "unchanged", corrects=theirs.public_id)
     new = NewMemory(theirs.kind, content, theirs.repo, theirs.branch, theirs.everywhere, corrects_id=theirs.id)
     public_id = await store.insert_memory(tx, new, Audience("private"), citation or CitedTurn())
-    return Stored(public_id, "stored", corrects=theirs.public_id, note=_LINKED_NOTE)
+    note = _LINKED_NOTE
+    if earlier:
+        note += f" Your shared correction {earlier.public_id} is as it was. To change that one, correct it by its id."
+    return Stored(public_id, "stored", corrects=theirs.public_id, note=note)
+
+
+async def save(ctx: Context, arguments: SaveArguments) -> Stored:
+    """Sets a text and its audience together, or neither. For a teammate's memory, they are the caller's correction."""
+    async with ctx.write() as tx:
+        memory = await readable_memory(tx, arguments.id)
+        if is_author(tx, memory):
+            memory = await changeable_memory(tx, ctx.caller, arguments.id)
+            if content := await _changed_text(tx, memory, arguments.content):
+                await store.supersede(tx, memory, content)
+        else:
+            content = await _changed_text(tx, memory, arguments.content)
+            if not content:
+                raise Invalid("This is still your teammate's text. Change it to say what is right.", field="content")
+            correction = await _link_correction(tx, memory, content, citation=None)
+            memory = await changeable_memory(tx, ctx.caller, correction.id)
+        audience = await _audience(tx, arguments.audience, memory)
+        if not audience.is_that_of(memory):
+            await store.set_audience(tx, memory, audience)
+            await audit.record(tx, ctx.caller, "memory.audience", memory.public_id, arguments.audience)
+    return Stored(memory.public_id, "saved")
+
+
+async def _changed_text(tx: Tx, memory: StoredMemory, content: str) -> str | None:
+    """Fit to store. None if it is what the memory says already."""
+    if content == _with_plain_line_breaks(memory.content):
+        return None
+    _require_within_limit(content, "text")
+    return await _clean_content(tx, content)
 
 
 async def govern(ctx: Context, arguments: GovernArguments) -> Stored:
     if not arguments.audience and not arguments.action:
         raise Invalid("Give an audience, or an action: archive, restore or erase.")
+    only_archives = arguments.action == "archive" and not arguments.audience
     async with ctx.write() as tx:
-        memory = await changeable_memory(tx, arguments.id)
+        memory = await changeable_memory(tx, ctx.caller, arguments.id, only_archives)
         if arguments.audience:
-            await store.set_audience(tx, memory, await _audience(tx, arguments.audience, memory.is_personal))
-        if arguments.action == "erase":
+            await store.set_audience(tx, memory, await _audience(tx, arguments.audience, memory))
+        if not is_author(tx, memory):
+            await store.archive_as_admin(tx, memory)
+        elif arguments.action == "erase":
             await store.delete_memory(tx, memory)
         elif arguments.action:
             await store.set_archived(tx, memory, arguments.action == "archive")
         action = f"memory.{arguments.action or 'audience'}"
-        await audit.record(tx, ctx.caller, action, memory.public_id, arguments.audience)
-    return Stored(memory.public_id, f"{arguments.action}d" if arguments.action else "audience changed")
+        detail = arguments.audience if is_author(tx, memory) else "as an admin"
+        await audit.record(tx, ctx.caller, action, memory.public_id, detail)
+    outcome = f"{arguments.action}d" if arguments.action else "audience changed"
+    is_private_again = outcome == "restored" and memory.archived_by_admin and memory.audience == "private"
+    return Stored(
+        memory.public_id, outcome, note=_RESTORED_NOTE if is_private_again and not arguments.audience else None
+    )

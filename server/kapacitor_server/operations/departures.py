@@ -25,6 +25,7 @@ async def remove_member(ctx: Context, username: str) -> None:
         await delete_codes_of_member(tx, member.id)
         await groups.leave_all_groups(tx, member.id)
         await shares.delete_all_to_member(tx, member.id)
+        await memories.take_back_handoffs_to(tx, member.id)
         await audit.record(tx, ctx.caller, "member.remove", member.username)
 
 
