@@ -180,6 +180,7 @@ PAGES = {
     "GET /repos/{slug}": Call("list"),
     "GET /memories": Call("read", {"id": "{id}"}),
     "POST /memories/correct": Call("stream", body={"id": "{id}", "content": "New"}, status=303),
+    "POST /memories/save": Call("stream", body={"id": "{id}", "content": "New"}, status=303, spoils_session=True),
     "POST /memories/govern": Call("owner", body={"id": "{id}", "action": "erase"}, status=303),
     "GET /admin": Call("admin"),
     "GET /admin/audit": Call("admin"),
