@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from tests.bench import attribution, blame, commits, context, locomo, redaction, release, scale, startup, team
+from tests.bench import attribution, blame, commits, context, locomo, memories, redaction, release, scale, startup, team
 from tests.bench.harness import hardware
 
 BENCHMARKS = {
@@ -15,6 +15,7 @@ BENCHMARKS = {
     "context": context,
     "release": release,
     "scale": scale,
+    "memories": memories,
     "redaction": redaction,
     "blame": blame,
 }
