@@ -7,6 +7,7 @@ from kapacitor_server.sessions.activities import append_activities
 from kapacitor_server.sessions.edit_lines import index_new_edits
 from kapacitor_server.sessions.events import append_events
 from kapacitor_server.sessions.model import Session
+from kapacitor_server.sessions.model_calls import save_model_calls
 from kapacitor_server.sessions.streams import Liveness, StreamLabels, grow_stream
 from kapacitor_server.text.clean import label
 from kapacitor_server.transcripts.model import Batch, Event
@@ -23,6 +24,7 @@ async def store_batch(
     for agent_id, addition in batch.streams.items():
         stream_id = await grow_stream(tx, session, source_id, _labels(agent_id, header), addition)
         await append_events(tx, stream_id, addition.events, addition.usage)
+        await save_model_calls(tx, stream_id, list(addition.model_calls.values()))
         await append_activities(tx, stream_id, addition.activities)
         await index_new_edits(tx, workers, stream_id, addition.events)
         new_events[stream_id] = addition.events

@@ -23,6 +23,7 @@ from kapacitor_server.sessions.activities import ACTIVITY_TEXTS
 from kapacitor_server.sessions.commit_links import LINK_SUBJECTS
 from kapacitor_server.sessions.events import EVENT_TEXTS
 from kapacitor_server.sessions.model import Session
+from kapacitor_server.sessions.model_calls import CALL_MODELS
 from kapacitor_server.sessions.status import STATUS_NOTES
 from kapacitor_server.sessions.store import SESSION_LABELS, SESSION_TEXTS
 from kapacitor_server.sessions.streams import STREAM_LABELS
@@ -34,6 +35,7 @@ Redactor = Callable[[str], str]
 _OF_A_SESSION = (
     LINK_SUBJECTS,
     EVENT_TEXTS,
+    CALL_MODELS,
     ACTIVITY_TEXTS,
     STRAY_TEXTS,
     STREAM_LABELS,

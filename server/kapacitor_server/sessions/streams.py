@@ -26,9 +26,10 @@ _OF_ONE_GENERATION = f"{_STREAMS} AND so.generation = :generation ORDER BY so.fi
 
 _GROW = """
     INSERT INTO streams AS st (tenant_id, session_id, source_id, agent_id, agent_key, agent_type, description, started_by,
-                               event_count, input_tokens, output_tokens, cached_tokens, started_at, ended_at)
+                               event_count, input_tokens, output_tokens, cached_tokens, metered_tokens,
+                               started_at, ended_at)
     VALUES (:tenant, :session, :source, :agent_id, :agent_key, :agent_type, :description, :started_by,
-            :events, :input_tokens, :output_tokens, :cached_tokens, :started_at, :ended_at)
+            :events, :input_tokens, :output_tokens, :cached_tokens, :metered_tokens, :started_at, :ended_at)
     ON CONFLICT (tenant_id, source_id, agent_key) DO UPDATE SET
         agent_type = coalesce(st.agent_type, excluded.agent_type),
         description = coalesce(st.description, excluded.description),
@@ -37,6 +38,7 @@ _GROW = """
         input_tokens = st.input_tokens + excluded.input_tokens,
         output_tokens = st.output_tokens + excluded.output_tokens,
         cached_tokens = st.cached_tokens + excluded.cached_tokens,
+        metered_tokens = st.metered_tokens + excluded.metered_tokens,
         started_at = least(st.started_at, excluded.started_at),
         ended_at = greatest(st.ended_at, excluded.ended_at)
     RETURNING id"""
@@ -121,6 +123,7 @@ async def grow_stream(tx: Tx, session: Session, source_id: int, labels: StreamLa
         input_tokens=sum(usage.input_tokens for usage in addition.usage),
         output_tokens=sum(usage.output_tokens for usage in addition.usage),
         cached_tokens=sum(usage.cached_tokens for usage in addition.usage),
+        metered_tokens=sum(usage.input_tokens + usage.output_tokens + usage.cached_tokens for usage in addition.usage),
         started_at=min(times, default=None),
         ended_at=max(times, default=None),
     )

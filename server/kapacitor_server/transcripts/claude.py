@@ -4,7 +4,7 @@ import re
 
 from kapacitor.contract.uploads import is_id
 from kapacitor_server.text.clean import label
-from kapacitor_server.transcripts.model import MAIN, Record
+from kapacitor_server.transcripts.model import MAIN, ModelCall, Record
 from kapacitor_server.transcripts.reader import Reader, UnknownRecord
 from kapacitor_server.transcripts.records import (
     as_count,
@@ -141,6 +141,7 @@ class ClaudeReader(Reader):
         if record.get("type") == "assistant":
             self.note_fork(as_text(record.get("requestSessionId")))
             self._read_reply(message, is_notice=bool(record.get("isApiErrorMessage")))
+            self._meter_reply(record, message)
             return
         results = [block for block in as_records(content) if block.get("type") == "tool_result"]
         for block in results:
@@ -179,6 +180,22 @@ class ClaudeReader(Reader):
         growth = [total - before for total, before in zip(totals, counted, strict=True)]
         counted_by_stream[self.agent_id] = totals
         self.count_usage(*growth)
+
+    def _meter_reply(self, record: Record, message: Record) -> None:
+        usage = as_record(message.get("usage"))
+        writes = as_count(usage.get("cache_creation_input_tokens"))
+        hour_writes = as_count(as_record(usage.get("cache_creation")).get("ephemeral_1h_input_tokens"))
+        call = ModelCall(
+            input_tokens=as_count(usage.get("input_tokens")),
+            output_tokens=as_count(usage.get("output_tokens")),
+            cache_read_tokens=as_count(usage.get("cache_read_input_tokens")),
+            cache_write_tokens=writes,
+            hour_write_tokens=min(hour_writes, writes),
+            model=as_text(message.get("model")),
+            # A subagent's record that is wrapped in its parent's has a time of its own, as in its own file.
+            at=self.at if self.agent_id == MAIN else as_time(record.get("timestamp")),
+        )
+        self.meter(as_text(message.get("id")) or as_text(record.get("uuid")) or self.place_in_session, call)
 
     def _read_tool_result(self, block: Record, details: Record) -> None:
         output = without(content_text(block.get("content")), "system-reminder")

@@ -4,7 +4,7 @@ import re
 
 from kapacitor_server.text.clean import sanitise
 from kapacitor_server.transcripts.answers import answers_in
-from kapacitor_server.transcripts.model import MAIN, Kind, Record
+from kapacitor_server.transcripts.model import MAIN, Kind, ModelCall, Record
 from kapacitor_server.transcripts.reader import Reader, UnknownRecord
 from kapacitor_server.transcripts.records import (
     as_count,
@@ -90,7 +90,7 @@ class CodexReader(Reader):
                 self.say("system", message)
             case "token_usage_record":
                 self.notes["has_usage_records"] = True
-                self._count(as_record(payload.get("usage")))
+                self._count(as_record(payload.get("usage")), as_text(payload.get("model")))
             case "message":  # the earliest rollouts have bare response items and no events
                 self._read_bare_message(record)
             case "function_call" | "function_call_output" | "local_shell_call" | "reasoning":
@@ -176,10 +176,15 @@ class CodexReader(Reader):
         if role in ("user", "assistant"):
             self._speak("bare", role, content_text(message.get("content")))
 
-    def _count(self, usage: Record) -> None:
+    def _count(self, usage: Record, model: str = "") -> None:
+        """The input includes what was read from the cache and written to it, and the output the reasoning."""
         cached = as_count(usage.get("cached_input_tokens"))
         fresh = max(as_count(usage.get("input_tokens")) - cached, 0)
-        self.count_usage(fresh, as_count(usage.get("output_tokens")), cached)
+        output = as_count(usage.get("output_tokens"))
+        self.count_usage(fresh, output, cached)
+        writes = min(as_count(usage.get("cache_write_input_tokens")), fresh)
+        call = ModelCall(fresh - writes, output, cached, writes, model=model or self.notes.get("model"))
+        self.meter(self.place_in_session, call)  # The calls that a fork replays never get here.
 
     def _read_item(self, item: Record) -> None:
         failed = item.get("status") in ("failed", "declined")

@@ -3,8 +3,9 @@
 import re
 
 from kapacitor.contract.uploads import is_id
+from kapacitor_server.text.clean import label
 from kapacitor_server.transcripts.answers import answers_in
-from kapacitor_server.transcripts.model import MAIN, Record
+from kapacitor_server.transcripts.model import MAIN, ModelCall, Record
 from kapacitor_server.transcripts.reader import Reader, UnknownRecord
 from kapacitor_server.transcripts.records import as_count, as_record, as_records, as_text, as_time, embedded_json
 from kapacitor_server.transcripts.tool_calls import render_fields
@@ -17,6 +18,7 @@ _OTHER_SENDERS = ("agent", "system", "hook", "autopilot")
 _NOTICES = ("<system_notification>", "<system_reminder>")
 _SHELL_TOOL = re.compile("bash|shell")
 _FAILED_COMMAND = re.compile(r"<[^<>\n]*(?:exited|completed) with exit code -?[1-9]\d*>\s*\Z")
+_MAX_TOKENS_IN_A_RUN = 2**36
 
 
 class CopilotReader(Reader):
@@ -31,6 +33,7 @@ class CopilotReader(Reader):
         subagent = self._subagent_of(record, data)
         if not subagent:
             self._read_event(kind, data)
+            self._meter_event(kind, record)
             return
         starting_call = self.pending_call(as_text(data.get("toolCallId"))) if kind == "subagent.started" else None
         self.agent_id = subagent
@@ -38,6 +41,7 @@ class CopilotReader(Reader):
             if starting_call:
                 self.output.started_by = starting_call.index
             self._read_event(kind, data)
+            self._meter_event(kind, record)
         finally:
             self.agent_id = MAIN
 
@@ -75,6 +79,23 @@ class CopilotReader(Reader):
             case _ if not kind.startswith(_BOOKKEEPING):
                 raise UnknownRecord(kind)
 
+    def _meter_event(self, kind: str, record: Record) -> None:
+        """A reply states only its output. The rest comes when the program exits, as each model's sums for that run."""
+        data = as_record(record.get("data"))
+        identity = as_text(record.get("id")) or self.place_in_session
+        match kind:
+            case "session.start" | "session.resume" | "session.model_change":
+                chosen = as_text(data.get("newModel")) or as_text(data.get("selectedModel"))
+                self.notes["model"] = label(chosen, 80) or self.notes.get("model")
+            case "assistant.message" if output := as_count(data.get("outputTokens")):
+                self.notes["replies_state_output"] = True
+                model = as_text(data.get("model")) or self.notes.get("model")
+                self.meter(identity, ModelCall(output_tokens=output, model=model))
+            case "session.shutdown":
+                has_output = self.notes.pop("replies_state_output", False)
+                for model, metrics in as_record(data.get("modelMetrics")).items():
+                    self.meter(f"{identity} {model}", _sum_of_run(model, as_record(metrics), has_output))
+
     def _read_user_role(self, source: str, text: str) -> None:
         if source.startswith("skill"):
             return
@@ -95,3 +116,20 @@ class CopilotReader(Reader):
         command_failed = may_be_command and bool(_FAILED_COMMAND.search(output[-200:]))
         self.result(call_id, output, failed=data.get("success") is False or command_failed)
         self.prompt(answers_in(tool, output))
+
+
+def _sum_of_run(model: str, metrics: Record, output_is_counted: bool) -> ModelCall:
+    """Its input includes what was read from the cache and written to it."""
+    usage = as_record(metrics.get("usage"))
+    whole_input, output, reads, writes = (
+        as_count(usage.get(name), below=_MAX_TOKENS_IN_A_RUN)
+        for name in ("inputTokens", "outputTokens", "cacheReadTokens", "cacheWriteTokens")
+    )
+    return ModelCall(
+        input_tokens=max(whole_input - reads - writes, 0),
+        output_tokens=0 if output_is_counted else output,
+        cache_read_tokens=reads,
+        cache_write_tokens=writes,
+        requests=as_count(as_record(metrics.get("requests")).get("count")) or 1,
+        model=model,
+    )

@@ -3,7 +3,7 @@
 import re
 
 from kapacitor_server.transcripts.answers import answers_in
-from kapacitor_server.transcripts.model import Kind, Record
+from kapacitor_server.transcripts.model import Kind, ModelCall, Record
 from kapacitor_server.transcripts.reader import Reader, UnknownRecord
 from kapacitor_server.transcripts.records import as_count, as_record, as_records, as_text, as_time, content_text
 from kapacitor_server.transcripts.tags import inside, without
@@ -109,9 +109,21 @@ class GeminiReader(Reader):
             self._read_call(call, model)
         tokens = as_record(message.get("tokens"))
         if tokens and self.first_time(f"tokens {key}"):
-            cached = as_count(tokens.get("cached"))
-            fresh = max(as_count(tokens.get("input")) - cached, 0)
-            self.count_usage(fresh, as_count(tokens.get("output")), cached)
+            self._count(key, tokens, model)
+
+    def _count(self, key: str, tokens: Record, model: str) -> None:
+        cached = as_count(tokens.get("cached"))
+        fresh = max(as_count(tokens.get("input")) - cached, 0)
+        output = as_count(tokens.get("output"))
+        self.count_usage(fresh, output, cached)
+        # Thoughts, and what the model's own tools fed it, are billed but are not part of the counts above.
+        call = ModelCall(
+            input_tokens=fresh + as_count(tokens.get("tool")),
+            output_tokens=output + as_count(tokens.get("thoughts")),
+            cache_read_tokens=cached,
+            model=model,
+        )
+        self.meter(key or self.place_in_session, call)
 
     def _read_call(self, call: Record, model: str) -> None:
         call_id = as_text(call.get("id"))

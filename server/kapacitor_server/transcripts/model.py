@@ -42,10 +42,38 @@ class Activity(Struct, array_like=True):
 
 
 class Usage(Struct, array_like=True):
+    """Tokens as a transcript shows them beside its events. `ModelCall` has the counts that a price needs."""
+
     event_index: int
     input_tokens: int
     output_tokens: int
     cached_tokens: int
+
+
+class ModelCall(Struct, array_like=True):
+    """One request to a model. No token is in more than one of the first four counts."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    """With the reasoning."""
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    hour_write_tokens: int = 0
+    """Those of the cache writes that are kept for an hour, which costs more."""
+    requests: int = 1
+    """More than one where an agent gives only the sum of several."""
+    model: str | None = None
+    at: datetime | None = None
+    key: int = 0
+    """With the time, it identifies the call in any session that holds a copy."""
+
+    def grow_to(self, later: "ModelCall") -> None:
+        """A reply that is written down in parts states its counts so far with each."""
+        self.input_tokens = max(self.input_tokens, later.input_tokens)
+        self.output_tokens = max(self.output_tokens, later.output_tokens)
+        self.cache_read_tokens = max(self.cache_read_tokens, later.cache_read_tokens)
+        self.cache_write_tokens = max(self.cache_write_tokens, later.cache_write_tokens)
+        self.hour_write_tokens = max(self.hour_write_tokens, later.hour_write_tokens)
 
 
 class StreamBatch(Struct):
@@ -57,6 +85,8 @@ class StreamBatch(Struct):
     description: str | None = None
     started_by: int | None = None
     """The index of the call in the file's own stream that started this subagent."""
+    model_calls: dict[int, ModelCall] = {}
+    """By their keys."""
 
 
 class Stray(Struct, array_like=True):

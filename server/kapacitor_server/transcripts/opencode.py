@@ -1,7 +1,7 @@
 """OpenCode sessions, as the CLI exports them from its database: one line for each finished message."""
 
 from kapacitor_server.transcripts.answers import answers_in
-from kapacitor_server.transcripts.model import Record
+from kapacitor_server.transcripts.model import ModelCall, Record
 from kapacitor_server.transcripts.reader import Reader, UnknownRecord
 from kapacitor_server.transcripts.records import as_count, as_record, as_records, as_text, as_time
 from kapacitor_server.transcripts.tags import inside
@@ -20,9 +20,23 @@ class OpenCodeReader(Reader):
         self.at = as_time(record.get("created"))
         for part in as_records(record.get("parts")):
             self._read_part(record, part)
-        tokens = as_record(record.get("tokens"))
-        cached = as_count(as_record(tokens.get("cache")).get("read"))
-        self.count_usage(as_count(tokens.get("input")), as_count(tokens.get("output")), cached)
+        self._count(record)
+
+    def _count(self, message: Record) -> None:
+        tokens = as_record(message.get("tokens"))
+        cache = as_record(tokens.get("cache"))
+        fresh = as_count(tokens.get("input"))
+        output = as_count(tokens.get("output"))
+        reads = as_count(cache.get("read"))
+        writes = as_count(cache.get("write"))
+        self.count_usage(fresh, output, reads)
+        # Older versions include the reasoning in the output for some providers, which only the total gives away.
+        output_has_reasoning = as_count(tokens.get("total")) == fresh + output + reads + writes
+        reasoning = 0 if output_has_reasoning else as_count(tokens.get("reasoning"))
+        call = ModelCall(fresh, output + reasoning, reads, writes, model=as_text(message.get("modelID")))
+        # A fork gives its copies new ids, so a message is known by its place, time, counts and words.
+        words = [as_text(part.get("text")) for part in as_records(message.get("parts"))]
+        self.meter(f"{self.agent_id} {self.stream.count} {self.at} {fresh} {output} {words}", call)
 
     def _read_part(self, message: Record, part: Record) -> None:
         text = as_text(part.get("text"))

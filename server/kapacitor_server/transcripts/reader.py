@@ -23,6 +23,7 @@ from kapacitor_server.transcripts.model import (
     Event,
     Facts,
     Kind,
+    ModelCall,
     PendingCall,
     ReaderState,
     Record,
@@ -114,6 +115,11 @@ class Reader(ABC):
     def line_number(self) -> int:
         """Of the record being read, counted from 1."""
         return self._batch.state.lines
+
+    @property
+    def place_in_session(self) -> str:
+        """Identifies a record that has no id of its own."""
+        return f"{self.session_id} {self.agent_id} {self.line_number}"
 
     @property
     def stream(self) -> StreamState:
@@ -211,6 +217,19 @@ class Reader(ABC):
         """Charges a model call's tokens to the stream's latest event."""
         if input_tokens or output_tokens or cached_tokens:
             self.output.usage.append(Usage(self.stream.count - 1, input_tokens, output_tokens, cached_tokens))
+
+    def meter(self, identity: str, call: ModelCall) -> None:
+        """Records a model call. `identity` is unique in the stream, and the same in a fork's copy of the call."""
+        if not (call.input_tokens or call.output_tokens or call.cache_read_tokens or call.cache_write_tokens):
+            return
+        call.key = int.from_bytes(hashlib.sha256(identity.encode(errors="replace")).digest()[:8], signed=True)
+        calls = self.output.model_calls
+        if begun := calls.get(call.key):
+            begun.grow_to(call)
+            return
+        call.model = label(call.model, 80)
+        call.at = call.at or self.at or self.stream.last_at
+        calls[call.key] = call
 
     def note_activity(
         self,

@@ -117,8 +117,8 @@ def as_records(value: object) -> list[Record]:
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
-def as_count(value: object) -> int:
-    return value if type(value) is int and 0 <= value < 2**28 else 0
+def as_count(value: object, below: int = 2**28) -> int:
+    return value if type(value) is int and 0 <= value < below else 0
 
 
 def as_time(value: object) -> datetime | None:
