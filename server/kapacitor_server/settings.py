@@ -1,14 +1,15 @@
 """The server's settings, read from `KAPACITOR_*` variables."""
 
 import ipaddress
+import json
 import os
 import sys
 from pathlib import Path
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import Field, ValidationError, ValidationInfo, field_validator, model_validator
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import BaseModel, Field, ValidationError, ValidationInfo, field_validator, model_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from kapacitor_server.problems import SetupError
 
@@ -40,6 +41,19 @@ def _is_valid_url(setting: str, url: str) -> bool:
     if "http" in schemes and not parts.hostname:
         return False
     return parts.scheme in schemes
+
+
+_Rate = Annotated[float, Field(ge=0, le=10**6)]
+
+
+class OwnPrice(BaseModel, extra="forbid", frozen=True):
+    """US dollars for a million tokens."""
+
+    input: _Rate
+    output: _Rate
+    cache_read: _Rate | None = None
+    cache_write: _Rate | None = None
+    cache_write_1h: _Rate | None = None
 
 
 class Settings(BaseSettings):
@@ -115,6 +129,11 @@ class Settings(BaseSettings):
     llm_rewording_timeout: float = Field(
         3, gt=0, le=20, description="Seconds that a search waits for the model to reword its query."
     )
+    prices: Annotated[dict[str, OwnPrice] | None, NoDecode] = Field(
+        None,
+        description='Prices that replace the bundled ones, as JSON: `{"MODEL": {"input": 3, "output": 15}}`, in US '
+        "dollars for a million tokens. See [Insights](insights.md#your-own-prices).",
+    )
     github_client_id: str | None = Field(None, description="Of a GitHub OAuth app. Turns on sign-in with GitHub.")
     github_client_secret: str | None = Field(None, description="That app's secret.")
     github_url: str = Field("https://github.com", description="Change it for GitHub Enterprise Server.")
@@ -159,6 +178,14 @@ class Settings(BaseSettings):
             ipaddress.ip_network(network.strip())
         return networks
 
+    @field_validator("prices", mode="before")
+    @classmethod
+    def _from_json(cls, prices: object) -> object:
+        try:
+            return json.loads(prices) if isinstance(prices, str) else prices
+        except ValueError:
+            raise ValueError('must be JSON such as {"MODEL": {"input": 3, "output": 15}}') from None
+
     @field_validator("log_level", mode="before")
     @classmethod
     def _lower_case(cls, level: str) -> str:
@@ -183,7 +210,7 @@ def load_settings() -> Settings:
         for item in error.errors():
             line = item["msg"].removeprefix("Value error, ")
             if item["loc"]:  # A check of several settings together has no location, and names them itself.
-                setting = str(item["loc"][0])
-                line = f"KAPACITOR_{setting.upper()}: {line}"
+                setting, *within = map(str, item["loc"])
+                line = ": ".join([f"KAPACITOR_{setting.upper()}", *within, line])
             lines.append(line)
         raise SetupError("Fix these settings:\n  " + "\n  ".join(lines)) from None
