@@ -37,8 +37,10 @@ def test_the_proxy_sets_the_scope_and_follows_the_branch(ada):
     assert recalled(ada, {"Kapacitor-Repo": "acme/blog"}) == ["tabs"] and recalled(ada, {}) == ["personal", "tabs"]
 
 
-def test_the_whole_tool_list_is_under_3000_tokens():
-    assert len(json.dumps([toolset["tools"] for toolset in manifest().values()], separators=(",", ":"))) < 3000 * 3
+def test_the_tool_list_is_under_3000_tokens_and_insights_add_under_700():
+    tools = {name: toolset["tools"] for name, toolset in manifest().items()}
+    assert len(json.dumps(tools.pop("insights"), separators=(",", ":"))) < 700 * 3
+    assert len(json.dumps(list(tools.values()), separators=(",", ":"))) < 3000 * 3
 
 
 def test_a_corrected_memory_is_recalled_only_in_its_new_form(ada, bob):

@@ -67,6 +67,7 @@ _WITH_BODY: dict[str, _Check] = {
     "GET /api/(history|context)|POST /api/context": _object(sessions=list, total_sessions=int),
     "POST /api/attribution": _object(sessions=list, edits=list, changes=list),
     "POST /api/review": _object(origins=dict, stories=dict, dashboard_url=str),
+    "GET /api/usage": _object(total=dict, rows=list, notes=list),
     "GET /api/export/sessions": _list_of(session_id=str, streams=list),
     "GET /api/export/sessions/[^/]+/events": _list_of(index=int),
     "GET /api/export/memories": _list_of(id=object, content=str, audience=str),

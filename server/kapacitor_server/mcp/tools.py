@@ -12,6 +12,7 @@ from kapacitor.contract.tools import ToolFacts
 from kapacitor_server.arguments import Arguments, between
 from kapacitor_server.code import history, status, work_context
 from kapacitor_server.context import Context
+from kapacitor_server.insights import usage
 from kapacitor_server.mcp.budget import DEFAULT_BUDGET, fit
 from kapacitor_server.mcp.loose_arguments import as_meant
 from kapacitor_server.memory import recalling, writing
@@ -134,6 +135,12 @@ _TOOLS = (
         work_context.work_context,
     ),
     Tool(facts.REPORT_STATUS, "Tell the team where this session stands.", status.StatusArguments, status.report_status),
+    Tool(
+        facts.GET_USAGE,
+        "Tokens and estimated cost in USD. A null cost is unpriced, not free.",
+        usage.UsageArguments,
+        usage.get_short_usage,
+    ),
 )
 
 TOOLS = {tool.name: tool for tool in _TOOLS}

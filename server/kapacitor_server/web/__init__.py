@@ -18,6 +18,7 @@ from kapacitor_server.web import (
     settings,
     share,
     signin,
+    usage,
 )
 from kapacitor_server.web.browser import browser_context, check_csrf
 from kapacitor_server.web.pages import error_page
@@ -32,6 +33,7 @@ _MODULES = (
     memories,
     repos,
     files,
+    usage,
     settings,
     admin,
 )
