@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from tests.bench import attribution, blame, commits, context, locomo, redaction, release, scale, startup, team
+from tests.bench import attribution, blame, commits, context, locomo, redaction, release, scale, startup, team, usage
 from tests.bench.harness import hardware
 
 BENCHMARKS = {
@@ -17,6 +17,7 @@ BENCHMARKS = {
     "scale": scale,
     "redaction": redaction,
     "blame": blame,
+    "usage": usage,
 }
 NEEDS_DATA = {
     "locomo": ["locomo"],
@@ -24,6 +25,7 @@ NEEDS_DATA = {
     "commits": ["corpus", "commit_questions"],
     "context": ["corpus", "why_questions"],
     "release": ["corpus"],
+    "usage": ["corpus"],
     "blame": ["corpus", "clone"],
     "attribution": ["corpus", "clone", "commits"],
 }
