@@ -3,7 +3,20 @@
 import argparse
 from pathlib import Path
 
-from tests.bench import attribution, blame, commits, context, locomo, memories, redaction, release, scale, startup, team
+from tests.bench import (
+    attribution,
+    blame,
+    commits,
+    context,
+    locomo,
+    memories,
+    redaction,
+    release,
+    scale,
+    startup,
+    team,
+    usage,
+)
 from tests.bench.harness import hardware
 
 BENCHMARKS = {
@@ -18,6 +31,7 @@ BENCHMARKS = {
     "memories": memories,
     "redaction": redaction,
     "blame": blame,
+    "usage": usage,
 }
 NEEDS_DATA = {
     "locomo": ["locomo"],
@@ -25,6 +39,7 @@ NEEDS_DATA = {
     "commits": ["corpus", "commit_questions"],
     "context": ["corpus", "why_questions"],
     "release": ["corpus"],
+    "usage": ["corpus"],
     "blame": ["corpus", "clone"],
     "attribution": ["corpus", "clone", "commits"],
 }
