@@ -46,22 +46,16 @@ def test_joining_by_username_leads_on_to_connecting_the_provider(server, provide
 
 
 @pytest.mark.parametrize("change", ["role = 'member'", "removed_at = now()", "suspended_at = now()"])
-def test_a_former_admins_invitation_is_open_nowhere(server, team, root, change):
+def test_a_former_admins_invitation_is_open_nowhere(server, providers, team, root, change):
     invitation, _ = invite(team.member("leaving", role="admin"), email=f"eve@{team.slug}.example")
 
-    async def seen_before_a_tenant_is_known():
-        async with team.ctx.services.db.transaction(None, read_only=True) as tx:
-            await tx.run("SET LOCAL kapacitor.directory = 'on'")
-            query = f"SELECT count(*) FROM links l WHERE email = :email AND {links.USABLE_INVITATION}"
-            return bool(await tx.value(query, email=f"eve@{team.slug}.example"))
+    def admits_her_address():
+        providers.user = {"sub": team.slug, "email": f"eve@{team.slug}.example", "email_verified": True}
+        return Visitor(server.url).get("/signin/oidc/start").is_success
 
     def looks_open():
         listed = f"eve@{team.slug}" in root.browser.get("/admin").text
-        return {
-            listed,
-            Visitor(server.url).get(invitation).is_success,
-            team.operator.call(seen_before_a_tenant_is_known),
-        }
+        return {listed, Visitor(server.url).get(invitation).is_success, admits_her_address()}
 
     assert looks_open() == {True}
     team.sql(f"UPDATE members SET {change} WHERE username = 'leaving'")
