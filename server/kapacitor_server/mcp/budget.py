@@ -23,7 +23,7 @@ _SHORT_CHARS = 40
 _SHORTEST_CHARS = 20
 _LONGEST_CHARS = 1 << 20
 
-_LISTS = ("hits", "events", "memories", "sessions")
+_LISTS = ("hits", "events", "memories", "sessions", "rows")
 _TEXTS = ("summary_text", "plan", "content", "title", "description", "snippet", "gist", "text", "excerpt")
 _DISPENSABLE = ("model", "input_tokens", "output_tokens", "call_index")
 _ADVICE = {
