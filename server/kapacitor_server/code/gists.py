@@ -1,24 +1,23 @@
 """One line on what an edit changed, and why. Pure."""
 
-import re
 from collections import Counter
 
 from kapacitor.contract.lines import NO_HASH, line_hash
 from kapacitor_server.code.stored_edits import file_name
 from kapacitor_server.sessions.surroundings import Said
+from kapacitor_server.text.bold import without_bold
 from kapacitor_server.text.clean import one_line
 from kapacitor_server.transcripts.edits import FileEdit, Place, edits_in
 from kapacitor_server.transcripts.model import Event
 
 _CODE_CHARS = 60
 _EXPLANATION_CHARS = 100
-_BOLD = re.compile(r"\*\*([^*]+)\*\*")
 
 
 def gist_of(call: Event, place: Place, path: str, symbol: str, explanation: Said | None) -> str:
     """For example, "+2 -1 `delay = backoff(attempts)` · A backoff spares the warehouse."."""
     change = _change(_edits_of(call, place, path), symbol)
-    reason = one_line(_BOLD.sub(r"\1", explanation.text), _EXPLANATION_CHARS) if explanation else ""
+    reason = one_line(without_bold(explanation.text), _EXPLANATION_CHARS) if explanation else ""
     return " · ".join(filter(None, (change, reason)))
 
 

@@ -3,6 +3,7 @@
 import re
 from typing import Literal, NamedTuple
 
+from kapacitor_server.text.bold import without_bold
 from kapacitor_server.text.clean import shorten
 
 MESSAGE_CHARS = 8000
@@ -11,7 +12,7 @@ MESSAGE_CHARS = 8000
 _CODE_BLOCK = re.compile(r"(?s)```.*?(?:```|\Z)")
 _LINE_MARK = re.compile(r"(?:(?P<heading>#{1,6}) +|(?P<item>[-*•+]|\d{1,2}[.)]) +|> ?)?(?:\d{1,2}\. )?")
 _BOLD_LINE = re.compile(r"\*\*[^*]{1,60}\*\*:?")
-_DECORATION = re.compile(r"\*\*|\[image\]|[\u2600-\u27bf\U0001f300-\U0001faff]\ufe0f?")
+_DECORATION = re.compile(r"\[image\]|[\u2600-\u27bf\U0001f300-\U0001faff]\ufe0f?")
 _SENTENCE_END = re.compile(r"(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.)(?<!vs\.)(?<!\.\.\.) (?![a-z])|(?<=[。！？])")
 _LINK = re.compile(r"\[([^][]{1,200})\]\([^() ]{1,500}\)")
 _FOLDERS = re.compile(r"(?<=`)(?:[\w.-]+/){2,}(?=[\w-]+\.\w)")
@@ -88,7 +89,7 @@ def sentences_of(markdown: str) -> list[Sentence]:
 
 
 def _plain(line: str) -> str:
-    line = _DECORATION.sub("", line).strip()
+    line = _DECORATION.sub("", without_bold(line)).strip()
     if "/" in line:
         line = _FOLDERS.sub("", _LINK.sub(r"\1", line))
     return line

@@ -1,6 +1,5 @@
 """A session's long texts, which are stored apart because every search reads the `sessions` table."""
 
-import re
 from collections.abc import Sequence
 
 import msgspec
@@ -9,6 +8,7 @@ from msgspec.structs import replace
 
 from kapacitor_server.db.pool import Tx
 from kapacitor_server.sessions.sections import Section, as_markdown, as_searchable_text, main_outcome
+from kapacitor_server.text.bold import without_bold
 from kapacitor_server.text.clean import one_line
 
 _TEXTS = """
@@ -81,7 +81,7 @@ class SessionTexts(Struct, frozen=True):
     def gist(self) -> str:
         """One line for a list. It says what came of the session, because the title says what was asked."""
         outcome = None if self.written_summary else main_outcome(self.sections)
-        without_markup = re.sub(r"\*\*|`", "", outcome or self.summary)
+        without_markup = without_bold(outcome or self.summary).replace("`", "")
         return one_line(without_markup, 200)
 
 

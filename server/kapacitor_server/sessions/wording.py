@@ -11,6 +11,7 @@ from kapacitor_server.sessions.prompts import substance, telling_prompts, withou
 from kapacitor_server.sessions.prose import MESSAGE_CHARS, closed, passage, sentences_of
 from kapacitor_server.sessions.sections import Label, Section
 from kapacitor_server.sessions.shortlist import Shortlist, Turn
+from kapacitor_server.text.bold import without_bold
 from kapacitor_server.text.clean import one_line, shorten
 
 SUMMARY_VERSION = 1
@@ -71,7 +72,7 @@ class Outline:
 
 
 def _headline(text: str) -> str:
-    text = re.sub(r"\[image\]|\*\*|^[ \t]*#+ ", "", text[:2000], flags=re.M).strip()
+    text = re.sub(r"\[image\]|^[ \t]*#+ ", "", without_bold(text[:2000]), flags=re.M).strip()
     first_line = text.partition("\n")[0]
     if substance(first_line) >= 4:
         text = first_line
@@ -134,7 +135,7 @@ def _excerpt(markdown: str, limit: int) -> str:
     """Prose only, on one line: a cut code block or table would garble what follows it."""
     prose = re.sub(r"(?s)```.*?(?:```|\Z)", " … ", markdown[:MESSAGE_CHARS])
     prose = re.sub(r"(?m)^#+ (.*?):?$", r"\1:", prose)  # a heading leads into its paragraph
-    prose = re.sub(r"(?m)^[ \t]*\|.*$|^-{3,}$|\*\*", "", prose)  # table rows, rules and bold marks
+    prose = re.sub(r"(?m)^[ \t]*\|.*$|^-{3,}$", "", without_bold(prose))  # table rows and rules
     return closed(one_line(prose if prose.strip(" …\n") else markdown, limit))
 
 
