@@ -89,7 +89,7 @@ async def create_group(ctx: Ctx, slug: FromPath[str]) -> None:
 
 @delete("/groups/{slug:str}", operation_class=described())
 async def delete_group(ctx: Ctx, slug: FromPath[str]) -> None:
-    await groups.delete_group(ctx, slug)
+    await departures.delete_group(ctx, slug)
 
 
 @put("/groups/{slug:str}/members/{username:str}", status_code=204, operation_class=described())

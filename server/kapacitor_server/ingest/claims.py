@@ -44,6 +44,7 @@ async def new_session(tx: Tx, session_id: str, header: UploadHeader, facts: Fact
         provider=header.provider,
         visibility=chosen or await default_visibility(tx, repo.host, repo.slug),
         visibility_chosen=chosen is not None,
+        kept_private="private" in rules,
         hidden="hidden" in rules,
         modified_at=_modified_at(header),
     )

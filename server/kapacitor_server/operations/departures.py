@@ -1,4 +1,4 @@
-"""Removing a member, and dealing with what they leave behind."""
+"""Removing a member or a group, and dealing with what they leave behind."""
 
 from typing import Literal
 
@@ -8,9 +8,9 @@ from kapacitor_server.identity import audit, grants, groups, links, members
 from kapacitor_server.memory import store as memories
 from kapacitor_server.oauth.store import delete_codes_of_member
 from kapacitor_server.problems import Conflict
-from kapacitor_server.sessions import shares
+from kapacitor_server.sessions import shares, standing_rules
 from kapacitor_server.sessions.status import delete_statuses_of_owner
-from kapacitor_server.sessions.store import hide_all_of_owner
+from kapacitor_server.sessions.store import hide_all_of_owner, make_unshared_private
 from kapacitor_server.sharing.erasing import erase
 
 
@@ -25,7 +25,16 @@ async def remove_member(ctx: Context, username: str) -> None:
         await delete_codes_of_member(tx, member.id)
         await groups.leave_all_groups(tx, member.id)
         await shares.delete_all_to_member(tx, member.id)
+        await make_unshared_private(tx)
+        await standing_rules.delete_all_of_owner(tx, member.id)
         await audit.record(tx, ctx.caller, "member.remove", member.username)
+
+
+async def delete_group(ctx: Context, slug: str) -> None:
+    """Its shares and standing rules go with it, so a session that was shared with it alone becomes private."""
+    await groups.delete_group(ctx, slug)
+    async with ctx.write() as tx:
+        await make_unshared_private(tx)
 
 
 async def clear_departed_member(ctx: Context, username: str, action: Literal["hide", "erase"]) -> None:

@@ -2,19 +2,22 @@
 
 from datetime import datetime
 
+from msgspec.structs import replace
+
 from kapacitor_server.access.defaults import lets_successor_keep_default
 from kapacitor_server.db.pool import Tx
-from kapacitor_server.sessions import store
+from kapacitor_server.sessions import shares, standing_rules, store
 from kapacitor_server.sessions.model import SESSION_COLUMNS, WITH_OWNER, Session
 from kapacitor_server.sessions.upload_rules import rules_for
 
 # Only the uploader's own sessions count, because a transcript can name any id.
 _RELATIVES = f"""
-    SELECT {SESSION_COLUMNS},
+    SELECT {SESSION_COLUMNS}, s.predecessor_inherited,
            coalesce((SELECT min(st.started_at) FROM streams st
                      WHERE st.tenant_id = s.tenant_id AND st.session_id = s.id AND st.live), s.started_at) AS first_event_at
     FROM {WITH_OWNER} WHERE s.tenant_id = :tenant AND s.owner_id = :member
-    AND (s.id = :id OR s.chain_slug = :slug OR s.origin = :origin OR s.agent_key = :parent_key OR s.parent_key = :key)"""
+    AND (s.id = :id OR s.chain_slug = :slug OR s.origin = :origin OR s.agent_key = :parent_key OR s.parent_key = :key
+         OR s.id = :predecessor_id)"""
 # The first index from :known on at which two streams differ, looking at one step's worth of events.
 _FIRST_DIFFERENCE = """
     SELECT coalesce(min(mine.index) FILTER (WHERE theirs.index IS NULL), max(mine.index) + 1, :known)
@@ -27,6 +30,7 @@ _EVENTS_PER_STEP = 256
 
 class _Relative(Session, frozen=True):
     first_event_at: datetime
+    predecessor_inherited: bool
 
     @property
     def birth_order(self) -> tuple[datetime, bool, datetime, int]:
@@ -53,7 +57,10 @@ async def link_session(tx: Tx, uploaded: Session, before: Session | None, rewrit
     for session in family:
         if session.id == uploaded.id:
             parent = _predecessor(session, family)
-            if has_new_links:
+            rules = await standing_rules.rules_for_upload(tx, session, before, session.first_event_at)
+            if rules:
+                await _share_by_rules(tx, session, rules, parent, family)
+            elif has_new_links:
                 await _narrow_to_parent(tx, session, parent, family)
             await _link(tx, session, parent, rewritten)
         elif await _relink_relative(tx, session, uploaded, rewritten):
@@ -62,6 +69,20 @@ async def link_session(tx: Tx, uploaded: Session, before: Session | None, rewrit
     if len(family) > 1 and (has_new_links or has_new_successor or rewritten):
         await _narrow_successors(tx, uploaded)
     return changed
+
+
+async def _share_by_rules(
+    tx: Tx,
+    session: _Relative,
+    rules: list[standing_rules.StandingRule],
+    parent: _Relative | None,
+    family: list[_Relative],
+) -> None:
+    """As with a default visibility, a parent that fewer people see has the last word."""
+    visibility = await standing_rules.apply_rules(tx, session, rules)
+    was_narrowed = await _narrow_to_parent(tx, replace(session, visibility=visibility), parent, family)
+    if not was_narrowed:
+        await standing_rules.audit_sharing(tx, session, rules)
 
 
 async def _relink_relative(tx: Tx, relative: _Relative, uploaded: Session, rewritten: bool) -> bool:
@@ -84,6 +105,7 @@ async def _relatives(tx: Tx, session: Session) -> list[_Relative]:
         origin=session.origin,
         parent_key=session.parent_key,
         key=session.agent_key,
+        predecessor_id=session.predecessor_id,
     )
 
 
@@ -102,25 +124,42 @@ def _older(session: _Relative, relatives: list[_Relative]) -> list[_Relative]:
 
 
 def _predecessor(session: _Relative, relatives: list[_Relative]) -> _Relative | None:
-    """The parent that it names; else the oldest with its first message; else the latest with its slug."""
+    """The parent that it names; else the oldest with its first message; else the latest with its slug.
+
+    Failing those, it keeps the one that it inherited when the session between them was deleted.
+    """
     older = _older(session, relatives)
     named = [other for other in relatives if other.id != session.id and other.agent_key == session.parent_key]
     with_first_message = [other for other in older if session.shares_first_message_with(other)]
     with_slug = [other for other in reversed(older) if session.chain_slug and other.chain_slug == session.chain_slug]
-    candidates = named + with_first_message + with_slug
+    inherited = [other for other in relatives if session.predecessor_inherited and other.id == session.predecessor_id]
+    candidates = named + with_first_message + with_slug + inherited
     # A session that names this one as its parent cannot also come before it.
     return next((other for other in candidates if other.parent_key != session.agent_key), None)
 
 
-async def _narrow_to_parent(tx: Tx, session: _Relative, parent: _Relative | None, relatives: list[_Relative]) -> None:
+async def _narrow_to_parent(tx: Tx, session: _Relative, parent: _Relative | None, relatives: list[_Relative]) -> bool:
+    """Returns whether it made the session private."""
     if session.visibility_chosen:
-        return
+        return False
     possible_parents = [parent] if parent else []
     if not session.parent_key:  # it may have been forked from any older session with its first message
         possible_parents += [other for other in _older(session, relatives) if session.shares_first_message_with(other)]
-    parents_allow_it = all(lets_successor_keep_default(other.visibility, other.hidden) for other in possible_parents)
-    if not parents_allow_it or await _absent_parent_was_restricted(tx, session):
-        await store.set_visibility(tx, session, "private", chosen=False)
+    parents_allow_it = all([await _is_seen_as_widely(tx, other, session) for other in possible_parents])
+    if parents_allow_it and not await _absent_parent_was_restricted(tx, session):
+        return False
+    await store.set_visibility(tx, session, "private", chosen=False)
+    return True
+
+
+async def _is_seen_as_widely(tx: Tx, parent: Session, successor: Session) -> bool:
+    """Whether all who see the successor see its parent too, as when one standing rule shared both with a group."""
+    if lets_successor_keep_default(parent.visibility, parent.hidden):
+        return True
+    if parent.hidden or parent.visibility != "shared" or successor.visibility != "shared":
+        return False
+    recipients = await shares.recipients_by_session(tx, [parent.id, successor.id])
+    return recipients[successor.id] <= recipients[parent.id]
 
 
 async def _narrow_successors(tx: Tx, first: Session) -> None:
@@ -135,7 +174,8 @@ async def _narrow_successors(tx: Tx, first: Session) -> None:
         for successor in relatives:
             if successor.id in seen or not successor.may_follow(parent):
                 continue
-            if not successor.visibility_chosen and successor.visibility != "private":
+            may_be_narrowed = not successor.visibility_chosen and successor.visibility != "private"
+            if may_be_narrowed and not await _is_seen_as_widely(tx, parent, successor):
                 await store.set_visibility(tx, successor, "private", chosen=False)
             seen.add(successor.id)
             pending.append(successor)

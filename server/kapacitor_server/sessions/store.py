@@ -2,6 +2,7 @@
 
 An upload also changes the rows of its session's relatives, while it holds `lock_relatives`. So locks are taken in one
 order: the session's lock, then `lock_relatives`, then rows. Work that touches one session alone may skip the second.
+A change to many sessions skips the first, because a transaction can hold only so many locks.
 """
 
 import uuid
@@ -38,9 +39,9 @@ _AS_SESSIONS = (
 _CREATE = f"""
     WITH changed AS (
         INSERT INTO sessions (tenant_id, owner_id, public_id, public_key, agent_key, provider, visibility,
-                              visibility_chosen, hidden, started_at, ended_at)
+                              visibility_chosen, kept_private, hidden, started_at, ended_at)
         VALUES (:tenant, :member, :public_id, :public_key, :agent_key, :provider, :visibility,
-                :visibility_chosen, :hidden, :modified_at, :modified_at)
+                :visibility_chosen, :kept_private, :hidden, :modified_at, :modified_at)
         ON CONFLICT (tenant_id, public_key) DO NOTHING RETURNING *),
     texts AS (
         INSERT INTO session_texts (tenant_id, session_id, agent_session_id) SELECT tenant_id, id, :agent_session_id FROM changed)
@@ -90,11 +91,35 @@ _SET_WRITTEN = f"""
            written_summary = coalesce(:summary, written_summary), written_topics = coalesce(:topics, written_topics)
     WHERE {_ITS_TEXTS}"""
 _SET_PLAN = f"UPDATE session_texts SET plan = coalesce(:plan, plan) WHERE {_ITS_TEXTS}"
-_SET_PREDECESSOR = (
-    f"UPDATE sessions SET predecessor_id = :predecessor_id, copied_events = :copied_events WHERE {_THIS_SESSION}"
+_SET_PREDECESSOR = f"""
+    UPDATE sessions SET predecessor_id = :predecessor_id, copied_events = :copied_events,
+           predecessor_inherited = predecessor_inherited AND predecessor_id IS NOT DISTINCT FROM :predecessor_id
+    WHERE {_THIS_SESSION}"""
+_IS_IN_MID_CHAIN = f"""
+    SELECT predecessor_id IS NOT NULL AND EXISTS (SELECT FROM sessions WHERE tenant_id = :tenant AND predecessor_id = :session)
+    FROM sessions WHERE {_THIS_SESSION}"""
+# A successor shares with the session before the deleted one only what both links copied.
+_PASS_ON_PREDECESSOR = """
+    UPDATE sessions s SET predecessor_id = gone.predecessor_id, predecessor_inherited = true,
+           copied_events = least(s.copied_events, gone.copied_events)
+    FROM sessions gone WHERE gone.tenant_id = :tenant AND gone.id = :session
+    AND s.tenant_id = :tenant AND s.predecessor_id = gone.id AND s.id <> gone.predecessor_id"""
+_THESE_SESSIONS = "tenant_id = :tenant AND id = ANY(:sessions)"
+_SET_VISIBILITY = f"""
+    UPDATE sessions SET visibility = :visibility, visibility_chosen = :chosen,
+           kept_private = kept_private AND :visibility = 'private'
+    WHERE {_THESE_SESSIONS}"""
+_MARK_SHARED = f"""
+    UPDATE sessions SET visibility = 'shared', visibility_chosen = true, kept_private = false
+    WHERE {_THESE_SESSIONS} AND visibility <> 'org'"""
+_MARK_KEPT_PRIVATE = f"UPDATE sessions SET kept_private = true WHERE {_THIS_SESSION}"
+_IS_SHARED_WITH_NOBODY = """s.tenant_id = :tenant AND s.visibility = 'shared'
+    AND NOT EXISTS (SELECT FROM shares sh WHERE sh.tenant_id = :tenant AND sh.session_id = s.id)"""
+_LOCK_SHARED_WITH_NOBODY = f"SELECT s.id FROM sessions s WHERE {_IS_SHARED_WITH_NOBODY} ORDER BY s.id FOR UPDATE"
+_MAKE_UNSHARED_PRIVATE = (
+    f"UPDATE sessions s SET visibility = 'private' WHERE {_IS_SHARED_WITH_NOBODY} AND s.id = ANY(:sessions)"
 )
-_SET_VISIBILITY = f"UPDATE sessions SET visibility = :visibility, visibility_chosen = :chosen WHERE {_THIS_SESSION}"
-_SET_HIDDEN = f"UPDATE sessions SET hidden = :hidden WHERE {_THIS_SESSION}"
+_SET_HIDDEN = f"UPDATE sessions SET hidden = :hidden WHERE {_THESE_SESSIONS}"
 _HIDE_ALL_OF_OWNER = f"""
     WITH changed AS (UPDATE sessions SET hidden = true WHERE tenant_id = :tenant AND owner_id = :owner_id RETURNING *)
     {_AS_SESSIONS}"""
@@ -107,6 +132,7 @@ class NewSession(Struct, frozen=True):
     provider: str
     visibility: Visibility
     visibility_chosen: bool
+    kept_private: bool
     hidden: bool
     modified_at: datetime
 
@@ -219,13 +245,35 @@ async def set_visibility(tx: Tx, session: Session, visibility: Visibility, *, ch
     if (session.visibility, session.visibility_chosen) == (visibility, True) and chosen:
         return  # every batch of a private import asks for this, and need not wait for the lock
     await lock_relatives(tx, session.owner_id)
-    await tx.run(_SET_VISIBILITY, session=session.id, visibility=visibility, chosen=chosen)
+    await set_visibility_of_all(tx, [session.id], visibility, chosen=chosen)
+
+
+async def set_visibility_of_all(tx: Tx, session_ids: list[int], visibility: Visibility, *, chosen: bool = True) -> None:
+    await tx.run(_SET_VISIBILITY, sessions=session_ids, visibility=visibility, chosen=chosen)
     if visibility == "private":
-        await shares.delete_all_of_session(tx, session)
+        await shares.delete_all_of_sessions(tx, session_ids)
 
 
-async def set_hidden(tx: Tx, session: Session, hidden: bool) -> None:
-    await tx.run(_SET_HIDDEN, session=session.id, hidden=hidden)
+async def mark_shared(tx: Tx, session_ids: list[int]) -> None:
+    """For sessions that their owner has just given a recipient. One that is open to the organisation stays so."""
+    await tx.run(_MARK_SHARED, sessions=session_ids)
+
+
+async def mark_kept_private(tx: Tx, session: Session) -> None:
+    """Its owner made this very session private. The mark goes when the session is next shared."""
+    await tx.run(_MARK_KEPT_PRIVATE, session=session.id)
+
+
+async def make_unshared_private(tx: Tx, session_ids: list[int] | None = None) -> None:
+    """A session whose last recipient is gone is private. With no ids, this looks at the whole tenant."""
+    if session_ids is None:
+        # The lock waits for a share that is being added, which the next statement then sees.
+        session_ids = await tx.column(_LOCK_SHARED_WITH_NOBODY)
+    await tx.run(_MAKE_UNSHARED_PRIVATE, sessions=session_ids)
+
+
+async def set_hidden(tx: Tx, session_ids: list[int], hidden: bool) -> None:
+    await tx.run(_SET_HIDDEN, sessions=session_ids, hidden=hidden)
 
 
 async def hide_all_of_owner(tx: Tx, owner_id: int) -> list[Session]:
@@ -234,5 +282,8 @@ async def hide_all_of_owner(tx: Tx, owner_id: int) -> list[Session]:
 
 
 async def delete_session(tx: Tx, session: Session) -> None:
-    """Its generations, events, shares and index entries follow, through the foreign keys."""
+    """Its generations, events, shares and index entries follow, through the foreign keys. Its chain closes up."""
+    if await tx.value(_IS_IN_MID_CHAIN, session=session.id):
+        await lock_relatives(tx, session.owner_id)
+        await tx.run(_PASS_ON_PREDECESSOR, session=session.id)
     await tx.run(_DELETE, session=session.id)

@@ -11,9 +11,8 @@ _OWN_RULES = "SELECT rule FROM upload_rules WHERE tenant_id = :tenant AND owner_
 _STORE = """
     INSERT INTO upload_rules (tenant_id, owner_id, agent_key, rule) VALUES (:tenant, :owner_id, :key, :rule)
     ON CONFLICT DO NOTHING"""
-_DELETE_OWN = (
-    "DELETE FROM upload_rules WHERE tenant_id = :tenant AND owner_id = :member AND agent_key = :key AND rule = :rule"
-)
+_DELETE_OWN = """
+    DELETE FROM upload_rules WHERE tenant_id = :tenant AND owner_id = :member AND agent_key = ANY(:keys) AND rule = :rule"""
 
 
 async def rules_for(tx: Tx, agent_key: str) -> list[Rule]:
@@ -26,5 +25,5 @@ async def store_rule(tx: Tx, owner_id: int | None, agent_key: str, rule: Rule) -
         await delete_status(tx, owner_id, agent_key)
 
 
-async def delete_own_rule(tx: Tx, agent_key: str, rule: Rule) -> None:
-    await tx.run(_DELETE_OWN, key=agent_key, rule=rule)
+async def delete_own_rules(tx: Tx, agent_keys: list[str], rule: Rule) -> None:
+    await tx.run(_DELETE_OWN, keys=agent_keys, rule=rule)

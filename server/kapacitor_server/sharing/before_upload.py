@@ -8,7 +8,7 @@ from kapacitor_server.context import Context
 from kapacitor_server.db.pool import Tx
 from kapacitor_server.problems import NotFound
 from kapacitor_server.sessions.lookup import Address, lock_session
-from kapacitor_server.sessions.upload_rules import Rule, delete_own_rule, store_rule
+from kapacitor_server.sessions.upload_rules import Rule, delete_own_rules, store_rule
 
 
 def _own_key(ctx: Context, session_id: str) -> str | None:
@@ -40,4 +40,4 @@ async def or_when_uploaded(ctx: Context, session_id: str, rule: Rule | None) -> 
 async def forget_rule(ctx: Context, session_id: str, rule: Rule) -> None:
     if key := _own_key(ctx, session_id):
         async with ctx.write() as tx:
-            await delete_own_rule(tx, key, rule)
+            await delete_own_rules(tx, [key], rule)

@@ -58,8 +58,29 @@ async def set_visibility(ctx: Context, session_id: str, visibility: Visibility) 
         if visibility == "org" and session.visibility != "org":
             _require_unhidden(session)
         await store.set_visibility(tx, session, visibility)
+        if visibility == "private":
+            await store.mark_kept_private(tx, session)
         await audit.record(tx, ctx.caller, "session.visibility", session.public_id, visibility)
         return await _sharing_now(tx, session)
+
+
+async def close_to_organisation(ctx: Context, session_id: str) -> Sharing:
+    """Leaves the session to the members and groups that it is shared with, if there are any."""
+    async with ctx.write() as tx:
+        session = await changeable_session(tx, ctx.caller, session_id)
+        if session.visibility == "org":
+            visibility = await _narrow_to_recipients(tx, session)
+            await audit.record(tx, ctx.caller, "session.visibility", session.public_id, visibility)
+        return await _sharing_now(tx, session)
+
+
+async def _narrow_to_recipients(tx: Tx, session: Session) -> Visibility:
+    remaining = await shares.recipients_of(tx, session)
+    visibility: Visibility = "shared" if remaining.users or remaining.groups else "private"
+    await store.set_visibility(tx, session, visibility)
+    if visibility == "private":
+        await store.mark_kept_private(tx, session)
+    return visibility
 
 
 async def set_hidden(ctx: Context, session_id: str, hidden: bool) -> Sharing:
@@ -67,12 +88,12 @@ async def set_hidden(ctx: Context, session_id: str, hidden: bool) -> Sharing:
         await forget_rule(ctx, session_id, "hidden")
     async with or_when_uploaded(ctx, session_id, "hidden" if hidden else None) as tx:
         session = await changeable_session(tx, ctx.caller, session_id, "hide" if hidden else "manage")
-        await store.set_hidden(tx, session, hidden)
+        await store.set_hidden(tx, [session.id], hidden)
         await audit.record(tx, ctx.caller, "session.hide" if hidden else "session.unhide", session.public_id)
         return await _sharing_now(tx, session)
 
 
-async def _recipient(tx: Tx, kind: RecipientKind, name: str) -> shares.Recipient:
+async def find_recipient(tx: Tx, kind: RecipientKind, name: str) -> shares.Recipient:
     if kind == "group":
         group = await group_named(tx, name)
         return shares.Recipient(group_id=group.id)
@@ -84,12 +105,11 @@ async def share(ctx: Context, session_id: str, kind: RecipientKind, name: str) -
     async with ctx.write() as tx:
         session = await changeable_session(tx, ctx.caller, session_id)
         _require_unhidden(session)
-        recipient = await _recipient(tx, kind, name)
+        recipient = await find_recipient(tx, kind, name)
         if recipient.member_id == session.owner_id:
             raise Invalid("You own this session, so you see it already. Name someone else.")
-        await shares.add(tx, session, recipient)
-        if session.visibility == "private":
-            await store.set_visibility(tx, session, "shared")
+        await shares.add(tx, [session.id], recipient)
+        await store.mark_shared(tx, [session.id])
         await audit.record(tx, ctx.caller, "session.share", session.public_id, f"{kind} {name}")
         return await _sharing_now(tx, session)
 
@@ -97,11 +117,10 @@ async def share(ctx: Context, session_id: str, kind: RecipientKind, name: str) -
 async def unshare(ctx: Context, session_id: str, kind: RecipientKind, name: str) -> Sharing:
     async with ctx.write() as tx:
         session = await changeable_session(tx, ctx.caller, session_id)
-        await shares.delete(tx, session, await _recipient(tx, kind, name))
+        await shares.delete(tx, [session.id], await find_recipient(tx, kind, name))
         await audit.record(tx, ctx.caller, "session.unshare", session.public_id, f"{kind} {name}")
-        remaining = await shares.recipients_of(tx, session)
-        if session.visibility == "shared" and not remaining.users and not remaining.groups:
-            await store.set_visibility(tx, session, "private")
+        if session.visibility == "shared":
+            await _narrow_to_recipients(tx, session)
         return await _sharing_now(tx, session)
 
 

@@ -90,7 +90,7 @@ async def change_group(ctx: Ctx, request: HttpRequest) -> Response[str]:
     if wanted.change in ("join", "leave"):
         await groups.set_group_member(ctx, wanted.slug, wanted.username, belongs=wanted.change == "join")
     else:
-        await (groups.create_group if wanted.change == "create" else groups.delete_group)(ctx, wanted.slug)
+        await (groups.create_group if wanted.change == "create" else departures.delete_group)(ctx, wanted.slug)
     return redirect(request, "/admin#groups")
 
 
