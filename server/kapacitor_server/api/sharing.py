@@ -9,7 +9,7 @@ from pydantic import Field
 from kapacitor_server.arguments import Arguments, Name
 from kapacitor_server.gateway.callers import Ctx, HttpRequest
 from kapacitor_server.gateway.openapi import described, from_body
-from kapacitor_server.sharing import erasing, visibility
+from kapacitor_server.sharing import bulk, erasing, rules, visibility
 from kapacitor_server.sharing.own_visibilities import OwnVisibilities, own_visibilities
 from kapacitor_server.sharing.visibility import Sharing
 
@@ -31,6 +31,31 @@ class SessionIds(Arguments):
 @post("/me/session-visibilities", status_code=200, operation_class=described(body=SessionIds))
 async def visibilities(ctx: Ctx, request: HttpRequest) -> OwnVisibilities:
     return await own_visibilities(ctx, (await from_body(SessionIds, request)).session_ids)
+
+
+@post("/me/sharing/preview", status_code=200, operation_class=described(body=bulk.PreviewArguments))
+async def preview_change(ctx: Ctx, request: HttpRequest) -> bulk.Preview:
+    return await bulk.preview_change(ctx, await from_body(bulk.PreviewArguments, request))
+
+
+@post("/me/sharing/apply", status_code=200, operation_class=described(body=bulk.ApplyArguments))
+async def apply_change(ctx: Ctx, request: HttpRequest) -> bulk.Outcome:
+    return await bulk.apply_change(ctx, await from_body(bulk.ApplyArguments, request))
+
+
+@get("/me/sharing/rules", operation_class=described())
+async def list_rules(ctx: Ctx) -> list[rules.Rule]:
+    return await rules.list_rules(ctx)
+
+
+@post("/me/sharing/rules", operation_class=described(body=rules.NewRule))
+async def add_rule(ctx: Ctx, request: HttpRequest) -> rules.Rule:
+    return await rules.add_rule(ctx, await from_body(rules.NewRule, request))
+
+
+@delete("/me/sharing/rules/{rule_id:str}", status_code=200, operation_class=described())
+async def remove_rule(ctx: Ctx, rule_id: FromPath[str]) -> rules.Rule:
+    return await rules.remove_rule(ctx, rule_id)
 
 
 @get(f"{_SESSION}/shares", operation_class=described())
@@ -76,6 +101,11 @@ async def delete_session(ctx: Ctx, session_id: FromPath[str]) -> None:
 
 ROUTES = [
     visibilities,
+    preview_change,
+    apply_change,
+    list_rules,
+    add_rule,
+    remove_rule,
     shares,
     set_visibility,
     set_hidden,
