@@ -30,6 +30,7 @@ _SECTIONS = {
         "unshare": "sharing",
         "hide": "sharing",
         "unhide": "sharing",
+        "rules": "sharing_rules",
         "delete": "sharing",
     },
     "Record": {

@@ -11,19 +11,20 @@ from kapacitor.capture.whereabouts import Miss, Place, Whereabouts, locate, own_
 from kapacitor.commands.common import optional_session, session_or_current
 from kapacitor.commands.copies import report_misses, say_fork_holds_parent, say_forks_keep_text
 from kapacitor.commands.output import json_option, print_json, say, warn
+from kapacitor.commands.sharing_many import Many, change_many, many_options
 from kapacitor.errors import CliError, NothingFound, Refused
 
 Sharing = dict[str, Any]
 
 _users = click.option("--with", "users", metavar="USER", multiple=True, help="A member. May be repeated.")
 _groups = click.option("--group", "groups", metavar="G", multiple=True, help="A group. May be repeated.")
-_org = click.option("--org", is_flag=True, help="Everyone in your tenant.")
+_org = click.option("--org", is_flag=True, help="The organisation: everyone in your tenant.")
 
 
 def _audience(sharing: Sharing) -> str | None:
     """Who the session is shared with, or None if it is private."""
     if sharing["visibility"] == "org":
-        return "everyone in your tenant"
+        return "everyone in your organisation"
     others = [*sharing["users"], *(f"the group {slug}" for slug in sharing["groups"])]
     return ", ".join(["you", *others]) if others else None
 
@@ -155,13 +156,31 @@ def _place_to_widen(found: Whereabouts) -> Place | None:
 @_users
 @_groups
 @_org
+@many_options
+@click.option(
+    "--include-private", is_flag=True, help="Of many, also those you made private one by one, and their forks."
+)
 @json_option
-def share(session_id: str | None, users: tuple[str, ...], groups: tuple[str, ...], org: bool, as_json: bool) -> None:
-    """Let others see a session. With no option, show who can.
+def share(
+    session_id: str | None,
+    users: tuple[str, ...],
+    groups: tuple[str, ...],
+    org: bool,
+    many: Many | None,
+    include_private: bool,
+    as_json: bool,
+) -> None:
+    """Let others see a session, or many. With no option, show who can.
 
     \b
     kapacitor share 1a2b3c4d --with ada --group backend
+    kapacitor share --repo acme/shop --since 3m --org
     """
+    if many:
+        if not (users or groups or org):
+            raise CliError("Say whom to share them with: --with USER, --group G or --org.")
+        change_many(many, "share", as_json, users=users, groups=groups, org=org, include_private=include_private)
+        return
     found = locate(session_or_current(session_id))
     widened = _place_to_widen(found) if users or groups or org else None
 
@@ -182,9 +201,15 @@ def share(session_id: str | None, users: tuple[str, ...], groups: tuple[str, ...
 @_users
 @_groups
 @_org
+@many_options
 @json_option
-def unshare(session_id: str | None, users: tuple[str, ...], groups: tuple[str, ...], org: bool, as_json: bool) -> None:
-    """Take shares back. With no option, make the session private."""
+def unshare(
+    session_id: str | None, users: tuple[str, ...], groups: tuple[str, ...], org: bool, many: Many | None, as_json: bool
+) -> None:
+    """Take shares back. With nobody named, make the session private."""
+    if many:
+        change_many(many, "unshare", as_json, users=users, groups=groups, org=org)
+        return
     found = locate(session_or_current(session_id))
 
     def take_back(place: Place) -> Sharing:
@@ -202,18 +227,26 @@ def unshare(session_id: str | None, users: tuple[str, ...], groups: tuple[str, .
 
 @click.command()
 @optional_session
+@many_options
 @json_option
-def hide(session_id: str | None, as_json: bool) -> None:
+def hide(session_id: str | None, many: Many | None, as_json: bool) -> None:
     """Show a session to you alone, keeping its shares for later."""
+    if many:
+        change_many(many, "hide", as_json)
+        return
     found = locate(session_or_current(session_id))
     _change_each(found, lambda place: _put(place, "hidden", True), as_json, "hidden", "will be hidden")
 
 
 @click.command()
 @optional_session
+@many_options
 @json_option
-def unhide(session_id: str | None, as_json: bool) -> None:
+def unhide(session_id: str | None, many: Many | None, as_json: bool) -> None:
     """Bring back a hidden session's shares."""
+    if many:
+        change_many(many, "unhide", as_json)
+        return
     found = locate(session_or_current(session_id))
     _change_each(found, lambda place: _put(place, "hidden", False), as_json, "unhidden", "will not be hidden")
 
