@@ -8,7 +8,7 @@ import click
 
 from kapacitor.agents.registry import HEADLESS, installed_targets
 from kapacitor.commands.common import named_repo
-from kapacitor.commands.output import alternatives, json_option, print_json, say
+from kapacitor.commands.output import alternatives, json_option, print_json, say, warn
 from kapacitor.errors import CliError
 from kapacitor.local import config as stored
 from kapacitor.local.state import editing_state, note_exclusions_exist, state_dir
@@ -27,7 +27,15 @@ class Setting:
 def set_default_visibility(value: str) -> None:
     if value not in VISIBILITIES:
         raise CliError(f"default_visibility must be one of {', '.join(VISIBILITIES)}.")
-    Client().request("PUT", "/api/me/default-visibility", {"default_visibility": value})
+    save_default_visibility(Client(), value)
+
+
+def save_default_visibility(client: Client, value: str) -> dict[str, Any]:
+    """Returns the caller's account as it is now."""
+    me: dict[str, Any] = client.request("PUT", "/api/me/default-visibility", {"default_visibility": value})
+    if warning := me.get("warning"):
+        warn(f"Warning: {warning}")
+    return me
 
 
 def _local(key: str, meaning: str, default: Any, parse: Callable[[str], Any]) -> Setting:

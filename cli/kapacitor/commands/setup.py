@@ -9,7 +9,7 @@ from kapacitor.commands.account import login
 from kapacitor.commands.importing import import_sessions
 from kapacitor.commands.integrations import wire
 from kapacitor.commands.output import say, warn
-from kapacitor.commands.settings import SETTINGS, VISIBILITIES
+from kapacitor.commands.settings import SETTINGS, VISIBILITIES, save_default_visibility
 from kapacitor.errors import NothingFound, NotLoggedIn
 from kapacitor.local import config
 from kapacitor.local.launcher import command_to_paste
@@ -18,9 +18,9 @@ from kapacitor.remote.client import Client
 
 _VISIBILITY_HELP = """
 Who should see your new sessions?
-  private     only you, until you share one
-  org_public  your team, for its organisation's repos; else only you
-  public      your team, always"""
+  private     Private: only you, until you share one
+  org_public  Organisation (everyone in your tenant) in its own repos; else Private
+  public      Organisation, always"""
 
 
 @click.command()
@@ -61,7 +61,7 @@ def setup(
             "Default visibility", me["default_visibility"], type=click.Choice(VISIBILITIES)
         )
     if default_visibility:
-        me = client.request("PUT", "/api/me/default-visibility", {"default_visibility": default_visibility})
+        me = save_default_visibility(client, default_visibility)
     say(f"You are {me['username']} in {me['tenant']} at {url}. New sessions are {me['default_visibility']}.\n")
 
     if no_memories:
