@@ -6,7 +6,7 @@ from kapacitor.capture.whereabouts import Miss, Whereabouts
 from kapacitor.commands.output import say, warn
 from kapacitor.errors import CliError
 
-_STATES = {"org": "visible to everyone in your tenant"}
+_STATES = {"org": "visible to everyone in your organisation"}
 
 
 def _named(related: dict[str, Any]) -> str:

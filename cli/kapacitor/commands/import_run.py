@@ -19,7 +19,7 @@ AUDIENCES = {
     "private": "only you (private)",
     "hidden": "only you (hidden)",
     "shared": "you and those you named (shared)",
-    "org": "everyone in your tenant (org)",
+    "org": "everyone in your tenant (organisation)",
 }
 _IDS_SHOWN = 3
 _SET_ASIDE = {

@@ -172,7 +172,7 @@ def _audience(candidate: Candidate, me: dict[str, Any], visibility: str | None) 
         is_shared = _is_shared_by_default(candidate, me)
     else:
         return "whomever your default visibility allows"
-    return f"everyone in {me.get('tenant', 'your tenant')} (org)" if is_shared else "only you (private)"
+    return f"everyone in {me.get('tenant', 'your tenant')} (organisation)" if is_shared else "only you (private)"
 
 
 def _fate(candidate: Candidate, me: dict[str, Any], visibility: str | None, stored: dict[str, str] | None) -> str:
@@ -206,7 +206,7 @@ def _preview(
                 say(f"    {session.id}  {session.provider}  {session.cwd or ''}")
     new = [candidate for candidate in chosen if id_key(candidate.session.id) not in (stored or {})]
     if me and not visibility and any(_is_shared_by_default(candidate, me) for candidate in new):
-        say("A fork or continuation of a session that is not open to the team starts private.")
+        say("A fork or continuation of a session that is not open to the organisation starts private.")
     if gone := sum(candidate.checkout_is_gone for candidate in chosen):
         fix = "To file them under a repo, add --assign-repo owner/name."
         say(f"The checkout of {counted(gone, 'session')} is gone. {fix}")
