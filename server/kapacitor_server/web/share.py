@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from litestar import Response, post
+from litestar import Response, get, post
 from litestar.params import FromPath
 
 from kapacitor_server.arguments import Arguments, Name
@@ -17,7 +17,7 @@ from kapacitor_server.web.pages import page, redirect, wants_fragment
 
 
 class ShareChange(Arguments):
-    change: Literal["add", "remove", "org", "shared", "private", "hide", "unhide"]
+    change: Literal["add", "remove", "org", "remove_org", "shared", "private", "hide", "unhide"]
     name: Name = ""
 
 
@@ -30,6 +30,15 @@ async def share_panel(ctx: Context, session_id: str) -> dict[str, Any]:
     }
 
 
+@get("/sessions/{session_id:str}/share")
+async def show_sharing(ctx: Ctx, request: HttpRequest, session_id: FromPath[str]) -> Response[str]:
+    """The popover asks for this each time that it opens."""
+    panel = await share_panel(ctx, session_id)
+    if wants_fragment(request):
+        return page(request, "_share", **panel)
+    return redirect(request, f"/sessions/{panel['sharing'].session_id}")
+
+
 @post("/sessions/{session_id:str}/share")
 async def change_sharing(ctx: Ctx, request: HttpRequest, session_id: FromPath[str]) -> Response[str]:
     wanted = await from_form(ShareChange, request)
@@ -38,6 +47,8 @@ async def change_sharing(ctx: Ctx, request: HttpRequest, session_id: FromPath[st
             sharing = await visibility.share(ctx, session_id, *await visibility.recipient_named(ctx, wanted.name))
         case "remove":
             sharing = await visibility.unshare(ctx, session_id, *await visibility.recipient_named(ctx, wanted.name))
+        case "remove_org":
+            sharing = await visibility.close_to_organisation(ctx, session_id)
         case "hide" | "unhide":
             sharing = await visibility.set_hidden(ctx, session_id, wanted.change == "hide")
         case state:
@@ -53,4 +64,4 @@ async def delete(ctx: Ctx, request: HttpRequest, session_id: FromPath[str]) -> R
     return redirect(request, "/")
 
 
-ROUTES = [change_sharing, delete]
+ROUTES = [show_sharing, change_sharing, delete]
