@@ -126,6 +126,9 @@ class World:
         spare = self.people["spare"]
         if "{token_id}" in route:
             return {"token_id": str(person.api("POST", "/tokens", {"name": "Spare"})["id"]) if person.token else "1"}
+        if "{rule_id}" in route:
+            rule = {"repo": "acme/elsewhere", "org": True}
+            return {"rule_id": person.api("POST", "/me/sharing/rules", rule)["id"] if person.token else "1"}
         if route == "GET /signin/link/{secret}":
             return {"secret": spare.signin_link().rpartition("/")[2]}
         if route.endswith("/invite/{secret}"):

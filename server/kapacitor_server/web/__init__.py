@@ -17,6 +17,8 @@ from kapacitor_server.web import (
     session,
     settings,
     share,
+    sharing,
+    sharing_rules,
     signin,
 )
 from kapacitor_server.web.browser import browser_context, check_csrf
@@ -29,6 +31,8 @@ _MODULES = (
     home,
     session,
     share,
+    sharing,
+    sharing_rules,
     memories,
     repos,
     files,
