@@ -17,6 +17,8 @@ from kapacitor_server.web import (
     session,
     settings,
     share,
+    sharing,
+    sharing_rules,
     signin,
     usage,
 )
@@ -31,6 +33,8 @@ _MODULES = (
     home,
     session,
     share,
+    sharing,
+    sharing_rules,
     memories,
     repos,
     files,
