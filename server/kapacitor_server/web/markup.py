@@ -18,7 +18,6 @@ _LANGUAGES = frozenset(
     | {"jsx", "kotlin", "php", "py", "python", "ruby", "rust", "sh", "shell", "sql", "swift", "toml", "ts", "tsx"}
     | {"typescript", "xml", "yaml", "yml", "zsh"}
 )
-_DIFF_LINE = re.compile(r"^[+-](?: |$)|^\*\*\* Begin Patch|^@@ ", re.M)
 _CODE_SPAN = re.compile(r"`([^`]+)`")
 
 _formatter = HtmlFormatter(nowrap=True)
@@ -56,11 +55,3 @@ def markdown(text: str) -> Markup:
 def code_spans(text: str) -> Markup:
     """Plain text with what is between backticks set as code. Unlike Markdown, it can stand inside a link."""
     return Markup(_CODE_SPAN.sub(r"<code>\1</code>", str(escape(text))))
-
-
-def tool_text(text: str, is_call: bool, touches_files: bool) -> Markup:
-    """A tool's call or result as HTML: highlighted if it is a diff, and otherwise only escaped."""
-    is_edit = is_call and touches_files and _DIFF_LINE.search(text)
-    is_diff = is_edit or text.startswith("diff --git")
-    highlighted = _highlight(text, "diff") if is_diff else ""
-    return Markup(highlighted) if highlighted else escape(text)

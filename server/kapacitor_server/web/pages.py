@@ -15,6 +15,7 @@ from kapacitor_server.text.snippets import marked_parts
 from kapacitor_server.transcripts import READERS
 from kapacitor_server.web import markup
 from kapacitor_server.web.browser import VISITOR_COOKIE, csrf_token, set_cookie
+from kapacitor_server.web.tool_text import tool_text
 
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -77,7 +78,7 @@ _templates.filters |= {
     "marked_parts": marked_parts,
     "markdown": markup.markdown,
     "code_spans": markup.code_spans,
-    "tool_text": markup.tool_text,
+    "tool_text": tool_text,
     "agent_name": _agent_name,
 }
 _assets = b"".join(path.read_bytes() for path in sorted((_FOLDER / "static").iterdir()))
