@@ -14,6 +14,7 @@ from kapacitor.commands.output import (
     listing_options,
     local_time,
     marked,
+    plain,
     print_json,
     print_listing,
     recall_notice,
@@ -140,8 +141,20 @@ def recap(session_id: str | None, full: bool, chain: bool, repo: str | None, as_
         heading = _RECAP_HEADINGS.get(entry["type"]) or f"{entry['type'].title()} {entry['file_path']}"
         if entry["agent_id"]:
             heading += f" (subagent {entry['agent_id']})"
-        say(f"## {heading}", bold=True)
-        click.echo(marked(entry["content"]) + "\n")
+        _print_section(heading, entry["content"], is_code=entry["type"] not in _RECAP_HEADINGS)
+
+
+def _print_section(heading: str, text: str, *, facts: str = "", is_code: bool = False) -> None:
+    """A terminal shows the text as it was written. In a file or a pipe it is part of a Markdown document."""
+    if not sys.stdout.isatty():
+        # The other commands of this module need not wait for a Markdown parser to load.
+        from kapacitor.contract.markdown import contained, fenced
+
+        text = fenced(plain(text)) if is_code else contained(plain(text), escape_html=False)
+    say(f"## {' '.join(heading.split())}", bold=True)
+    if facts:
+        say(f"{facts}\n", dim=True)
+    click.echo(marked(text) + "\n")
 
 
 def _recap_repo(slug: str, as_json: bool) -> None:
@@ -151,9 +164,8 @@ def _recap_repo(slug: str, as_json: bool) -> None:
     elif recaps:
         recall_notice()
         for session in recaps:
-            say(f"## {session['title']}", bold=True)
-            say(f"{session['session_id']} · {local_time(session['ended_at'])}\n", dim=True)
-            click.echo(marked(session["summary"]) + "\n")
+            facts = f"{session['session_id']} · {local_time(session['ended_at'])}"
+            _print_section(session["title"], session["summary"], facts=facts)
     if not recaps:
         raise NothingFound(f"You can see no sessions in {slug}. Upload yours with: kapacitor import --repo {slug}")
 

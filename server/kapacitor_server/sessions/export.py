@@ -1,8 +1,9 @@
 """A whole session, uncut."""
 
-import re
+import asyncio
 from collections.abc import AsyncIterator
 
+from kapacitor.contract.markdown import contained, fenced, literal_line
 from kapacitor_server.context import Context
 from kapacitor_server.sessions.details import Details
 from kapacitor_server.sessions.events import events_between
@@ -13,7 +14,14 @@ from kapacitor_server.transcripts.model import Event
 _EVENTS_PER_READ = 100
 
 
-async def every_event(ctx: Context, session_id: str) -> AsyncIterator[tuple[Stream, Event]]:
+async def as_markdown(ctx: Context, session: Details) -> AsyncIterator[str]:
+    """People's text is parsed on its way out. That takes a while, so it is done off the event loop."""
+    yield await asyncio.to_thread(_opening, session)
+    async for stream, events in _batches(ctx, session.session_id):
+        yield await asyncio.to_thread(_events_as_markdown, stream, events)
+
+
+async def _batches(ctx: Context, session_id: str) -> AsyncIterator[tuple[Stream, list[Event]]]:
     """Access is checked at each read, and no connection is held between reads."""
     async with ctx.read() as tx:
         streams = await live_streams(tx, await readable_session(tx, session_id))
@@ -22,34 +30,39 @@ async def every_event(ctx: Context, session_id: str) -> AsyncIterator[tuple[Stre
             async with ctx.read() as tx:
                 await readable_session(tx, session_id)
                 events = await events_between(tx, stream.id, start, start + _EVENTS_PER_READ)
-            for event in events:
-                yield stream, event
+            yield stream, events
 
 
-def _fenced(text: str) -> str:
-    """The fence is longer than any run of backticks in the text, so that the text cannot close it."""
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}\n{text}\n{fence}"
-
-
-async def as_markdown(ctx: Context, session: Details) -> AsyncIterator[str]:
+def _opening(session: Details) -> str:
     facts = [session.owner, session.repo, session.branch, session.provider, f"{session.started_at:%Y-%m-%d %H:%M} UTC"]
-    yield f"# {session.title}\n\n{' · '.join(filter(None, facts))}\n\n## Summary\n\n{session.summary.summary_text}\n\n"
-    if session.summary.topics:
-        yield "## Topics\n\n" + "".join(f"- {topic}\n" for topic in session.summary.topics) + "\n"
-    if session.summary.plan:
-        yield f"## Plan\n\n{session.summary.plan}\n\n"
-    async for stream, event in every_event(ctx, session.session_id):
+    summary = session.summary
+    blocks = [f"# {literal_line(session.title)}", literal_line(" · ".join(filter(None, facts)))]
+    blocks += ["## Summary", contained(summary.summary_text)]
+    if summary.topics:
+        blocks += ["## Topics", "\n".join(f"- {literal_line(topic)}" for topic in summary.topics)]
+    if summary.plan:
+        blocks += ["## Plan", contained(summary.plan)]
+    return _joined(blocks)
+
+
+def _events_as_markdown(stream: Stream, events: list[Event]) -> str:
+    blocks = []
+    for event in events:
         if event.index == 0:
-            yield f"## Subagent {stream.agent_id}\n\n" if stream.agent_id else "## Transcript\n\n"
-        text = _fenced(event.text) if event.kind.startswith("tool") else event.text
-        yield f"### {event.index}. {_heading(event)}\n\n{text}\n\n"
+            blocks.append(f"## Subagent {literal_line(stream.agent_id)}" if stream.agent_id else "## Transcript")
+        blocks.append(f"### {event.index}. {_heading(event)}")
+        blocks.append(fenced(event.text) if event.kind.startswith("tool") else contained(event.text))
+    return _joined(blocks)
 
 
 def _heading(event: Event) -> str:
     words = [event.kind.replace("_", " ")]
     if event.tool:
-        words.append(event.tool)
+        words.append(literal_line(event.tool))
     if event.failed:
         words.append("(failed)")
     return " ".join(words)
+
+
+def _joined(blocks: list[str]) -> str:
+    return "".join(f"{block}\n\n" for block in blocks)

@@ -5,6 +5,7 @@ from datetime import datetime
 
 from msgspec import Struct
 
+from kapacitor.contract.markdown import contained
 from kapacitor_server.context import Context
 from kapacitor_server.db.pool import Tx
 from kapacitor_server.sessions.chains import chain_of
@@ -92,7 +93,9 @@ async def session_recap(ctx: Context, session_id: str, chain: bool = False, full
 
 def _in_full(texts: SessionTexts, status: ReportedStatus | None) -> str:
     """A recap is read as text, so the topics and the reported state become part of its summary."""
-    paragraphs = [texts.summary]
+    if not (texts.written_topics or status):
+        return texts.summary
+    paragraphs = [contained(texts.summary, escape_html=False)]
     if texts.written_topics:
         paragraphs.append("\n".join(["**Topics:**", *[f"- {topic}" for topic in texts.written_topics]]))
     if status:
