@@ -5,16 +5,20 @@ import re
 from markupsafe import Markup, escape
 
 _EDIT_LINE = re.compile(r"^[+-](?: |$)|^\*\*\* Begin Patch|^@@ ", re.M)
+_DIFF_START = re.compile(r"^diff --git |^@@ -\d+(?:,\d+)? \+\d", re.M)
 # The classes are Pygments', so that a diff looks the same here as in a code block of a message.
 _CLASS_BY_START = {"+": "gi", "-": "gd", "@@": "gu", "diff ": "gh", "index ": "gh"}
 
 
 def tool_text(text: str, is_call: bool, touches_files: bool) -> Markup:
     """A diff is coloured, however long it is. Other text is only escaped."""
-    is_edit = is_call and touches_files and _EDIT_LINE.search(text)
-    if not (is_edit or text.startswith("diff --git")):
+    if is_call and touches_files and _EDIT_LINE.search(text):
+        start = 0
+    elif diff := _DIFF_START.search(text):  # It may follow other output, as in `git show`.
+        start = diff.start()
+    else:
         return escape(text)
-    return Markup("\n").join(map(_coloured, text.split("\n")))
+    return escape(text[:start]) + Markup("\n").join(map(_coloured, text[start:].split("\n")))
 
 
 def _coloured(line: str) -> Markup:
