@@ -1,15 +1,15 @@
 """Times as people type them."""
 
 import re
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, tzinfo
 
 TIME_HELP = "a date such as 2026-03-01, or an age such as 12h, 3d, 2w, 6m or 1y"
 
 _HOURS = {"h": 1, "d": 24, "w": 7 * 24, "m": 30 * 24, "y": 365 * 24}
 
 
-def parse_time(text: str, *, end_of_day: bool = False, local: bool = False) -> datetime:
-    """A date or time without an offset is in UTC, or with `local` in this machine's zone.
+def parse_time(text: str, *, end_of_day: bool = False, local: bool = False, zone: tzinfo = UTC) -> datetime:
+    """A date or time without an offset is in `zone`, or with `local` in this machine's zone.
 
     Raises ValueError with what is accepted.
     """
@@ -20,6 +20,9 @@ def parse_time(text: str, *, end_of_day: bool = False, local: bool = False) -> d
         time = datetime.fromisoformat(text)
         if end_of_day and len(text) <= len("2026-03-01"):
             time += timedelta(days=1, microseconds=-1)
-        return time.astimezone(UTC) if time.tzinfo or local else time.replace(tzinfo=UTC)
+            time = time.replace(fold=1)  # Where clocks go back at midnight, the day's last hour comes twice.
+        if not (time.tzinfo or local):
+            time = time.replace(tzinfo=zone)
+        return time.astimezone(UTC)
     except (ValueError, OverflowError):
         raise ValueError(f"must be {TIME_HELP}") from None

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from datetime import datetime
-from typing import Annotated, Literal
+from datetime import datetime, tzinfo
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, ValidationInfo, field_validator
 
@@ -55,6 +55,24 @@ class SessionFilters(Arguments):
     @property
     def names_author(self) -> bool:
         return bool(self.author) or self.author_github_id is not None
+
+    @property
+    def time_range(self) -> tuple[datetime | None, datetime | None]:
+        since = parse_time(self.since) if self.since else None
+        until = parse_time(self.until, end_of_day=True) if self.until else None
+        return since, until
+
+    def in_zone(self, zone: tzinfo) -> Self:
+        """The same filters, with their dates read in `zone` rather than in UTC."""
+        exact = {}
+        for name, text in (("since", self.since), ("until", self.until)):
+            if not text:
+                continue
+            try:
+                exact[name] = parse_time(text, end_of_day=name == "until", zone=zone).isoformat()
+            except ValueError:  # At the ends of the calendar there may be no such time in UTC.
+                exact[name] = text
+        return self.model_copy(update=exact)
 
 
 @dataclass(frozen=True)
@@ -135,16 +153,16 @@ def _by_file(narrowing: Narrowing, filters: SessionFilters) -> Narrowing:
 
 
 def _by_since(narrowing: Narrowing, filters: SessionFilters) -> Narrowing:
-    if not filters.since:
+    since, _ = filters.time_range
+    if since is None:
         return narrowing
-    since = parse_time(filters.since)
     return narrowing.to(narrowing.in_any_repo.where(_ACTIVE_SINCE, since=since), "since", _to_the_minute(since))
 
 
 def _by_until(narrowing: Narrowing, filters: SessionFilters) -> Narrowing:
-    if not filters.until:
+    _, until = filters.time_range
+    if until is None:
         return narrowing
-    until = parse_time(filters.until, end_of_day=True)
     return narrowing.to(narrowing.in_any_repo.where(_STARTED_BY, until=until), "until", _to_the_minute(until))
 
 

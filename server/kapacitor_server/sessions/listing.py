@@ -1,30 +1,25 @@
-"""Recent sessions, with the values that they can be filtered by and how many ran each day."""
+"""Recent sessions, with the values that they can be filtered by and a chart of when they ran."""
 
-from datetime import date, datetime, timedelta
-from typing import LiteralString
+from datetime import UTC, datetime, tzinfo
 
 from msgspec import Struct
 
 from kapacitor_server.access.sessions import VISIBLE
 from kapacitor_server.context import Context
+from kapacitor_server.sessions.chart import Chart, chart_of
 from kapacitor_server.sessions.filters import SessionFilters, narrow
 from kapacitor_server.sessions.model import WITH_OWNER, Session
-from kapacitor_server.sessions.selection import Selection, latest_active
+from kapacitor_server.sessions.selection import latest_active
 from kapacitor_server.sessions.status import Status, statuses_of
 from kapacitor_server.sessions.texts import SessionTexts, texts_by_session
 
 PAGE_SIZE = 25
-CHART_DAYS = 60
 
 _FACETS = f"""
     SELECT coalesce(array_agg(DISTINCT lower(s.repo)) FILTER (WHERE s.repo IS NOT NULL), ARRAY[]::text[]) AS repos,
            coalesce(array_agg(DISTINCT o.username), ARRAY[]::text[]) AS authors,
            coalesce(array_agg(DISTINCT s.provider), ARRAY[]::text[]) AS providers
     FROM {WITH_OWNER} WHERE {VISIBLE}"""
-
-
-def _count_by_day_sql(selection: Selection) -> LiteralString:
-    return f"SELECT (s.ended_at AT TIME ZONE 'UTC')::date AS day, count(*) FROM sessions s WHERE {selection.sql} GROUP BY day"
 
 
 class Listed(Struct):
@@ -45,8 +40,7 @@ class Listed(Struct):
 class Listing(Struct):
     sessions: list[Listed]
     total: int
-    days: list[tuple[date, int]]
-    """Sessions last active on each day, up to the latest such day."""
+    chart: Chart
 
 
 class Facets(Struct):
@@ -55,17 +49,16 @@ class Facets(Struct):
     providers: list[str]
 
 
-async def list_sessions(ctx: Context, filters: SessionFilters, offset: int = 0) -> Listing:
+async def list_sessions(ctx: Context, filters: SessionFilters, offset: int = 0, zone: tzinfo = UTC) -> Listing:
     async with ctx.read() as tx:
         narrowing = await narrow(tx, filters, ctx.place)
         selection = narrowing.in_repo.with_events()
         page = await latest_active(tx, selection, PAGE_SIZE, offset)
         texts = await texts_by_session(tx, [session.id for session in page])
         statuses = await statuses_of(tx, page)
-        by_day = await tx.rows(_count_by_day_sql(selection), **selection.values)
-    counts = {day: int(count) for day, count in by_day}
+        chart = await chart_of(tx, selection, *filters.time_range, zone)
     listed = [_listed(session, texts[session.id], statuses.get(session.id)) for session in page]
-    return Listing(listed, sum(counts.values()), _chart(counts))
+    return Listing(listed, sum(bar.sessions for bar in chart.bars), chart)
 
 
 def _listed(session: Session, texts: SessionTexts, status: Status | None) -> Listed:
@@ -83,13 +76,6 @@ def _listed(session: Session, texts: SessionTexts, status: Status | None) -> Lis
         state=status.state if status else None,
         note=status.note if status else None,
     )
-
-
-def _chart(counts: dict[date, int]) -> list[tuple[date, int]]:
-    if not counts:
-        return []
-    days = [max(counts) - timedelta(days=back) for back in reversed(range(CHART_DAYS))]
-    return [(day, counts.get(day, 0)) for day in days]
 
 
 async def facets(ctx: Context) -> Facets:

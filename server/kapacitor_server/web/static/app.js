@@ -4,25 +4,36 @@
 const find = (selector, root = document) => root.querySelector(selector);
 const findAll = (selector, root = document) => [...root.querySelectorAll(selector)];
 
+const NO_ANSWER = '<p class="problem" role="alert">The server did not answer. Check your connection and try again.</p>';
+const MONTHS = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split(" ");
+const timeZone = Intl.DateTimeFormat().resolvedOptions().timeZone;
+
 // The server's HTML for part of a page. An error comes as a message to show in its place.
 async function fragment(url, options = {}) {
   const template = document.createElement("template");
   try {
     const response = await fetch(url, { ...options, headers: { "X-Fragment": "1" } });
     template.innerHTML = await response.text();
+    const isFromProxy = response.status >= 500 && !find(".problem", template.content);
+    if (isFromProxy) template.innerHTML = NO_ANSWER;
     showLocalTimes(template.content);
-    return { ok: response.ok, content: template.content };
+    return { ok: response.ok, status: response.status, content: template.content };
   } catch (error) {
-    template.innerHTML = '<p class="problem" role="alert">The server did not answer. Check your connection and try again.</p>';
+    template.innerHTML = NO_ANSWER;
     return { ok: false, aborted: error.name === "AbortError", content: template.content };
   }
 }
 
+// The server writes times and their days in UTC. An age, such as "3 h ago", is the same in every zone.
 function showLocalTimes(root) {
-  for (const time of findAll("time", root)) {
+  for (const time of findAll("time[datetime*=T]", root)) {
     const date = new Date(time.dateTime);
     time.title = date.toLocaleString();
-    if ("clock" in time.dataset) time.textContent = date.toLocaleTimeString([], { timeStyle: "short" });
+    if ("clock" in time.dataset) {
+      time.textContent = date.toLocaleTimeString([], { timeStyle: "short" });
+    } else if (/^\d+ \w{3} \d+$/.test(time.textContent)) {
+      time.textContent = `${date.getDate()} ${MONTHS[date.getMonth()]} ${date.getFullYear()}`;
+    }
   }
 }
 
@@ -60,4 +71,4 @@ document.addEventListener("beforetoggle", (event) => {
 showLocalTimes(document);
 
 // The server counts days in the browser's time zone.
-document.cookie = `kapacitor_zone=${Intl.DateTimeFormat().resolvedOptions().timeZone}; path=/; max-age=31536000; samesite=lax`;
+document.cookie = `kapacitor_zone=${timeZone}; path=/; max-age=31536000; samesite=lax`;
