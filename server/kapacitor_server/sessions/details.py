@@ -101,14 +101,30 @@ async def session_origin(ctx: Context, session_id: str) -> Origin:
     return Origin(session.public_id, agent_session_id, session.provider, texts.cwd, is_yours, session.owner)
 
 
+class StreamProgress(Struct):
+    id: int
+    """Changes when the stream is rewritten."""
+    events: int
+    tokens: int
+
+
 class Progress(Struct):
     session_id: str
     events: int
     stream: int | None
-    """Changes when the transcript is rewritten."""
+    """The id of the main stream."""
+    streams: dict[str, StreamProgress]
+    """By agent id, which is empty for the main stream."""
 
 
 async def session_progress(ctx: Context, session_id: str) -> Progress:
     async with ctx.read() as tx:
         session = await readable_session(tx, session_id)
-    return Progress(session.public_id, session.event_count, session.main_stream_id)
+        streams = await live_streams(tx, session)
+    by_agent = {
+        stream.agent_id: StreamProgress(
+            stream.id, stream.event_count, stream.input_tokens + stream.output_tokens + stream.cached_tokens
+        )
+        for stream in streams
+    }
+    return Progress(session.public_id, session.event_count, session.main_stream_id, by_agent)

@@ -13,6 +13,7 @@ from kapacitor_server.context import Context
 from kapacitor_server.db.pool import Tx
 from kapacitor_server.problems import Invalid, NotFound
 from kapacitor_server.sessions.chains import ChainedSession, chained_sessions
+from kapacitor_server.sessions.events import events_between
 from kapacitor_server.sessions.lookup import readable_session
 from kapacitor_server.sessions.model import Session
 from kapacitor_server.sessions.speakers import Speaker, as_list
@@ -116,6 +117,15 @@ async def get_session_transcript(
             subagents=await subagents_of(tx, session, streams),
             chained_sessions=await chained_sessions(tx, session) if arguments.chain else UNSET,
         )
+
+
+async def whole_text(ctx: Context, session_id: str, agent_id: str, index: int) -> str:
+    """One event's text, uncut. Empty if there is no such event."""
+    async with ctx.read() as tx:
+        session = await readable_session(tx, session_id)
+        stream = _pick_stream(await live_streams(tx, session), agent_id)
+        events = await events_between(tx, stream.id, index, index + 1) if stream else []
+    return events[0].text if events else ""
 
 
 async def _streams(tx: Tx, ctx: Context, session: Session, generation: int | None) -> list[Stream]:

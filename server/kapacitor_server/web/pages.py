@@ -15,6 +15,7 @@ from kapacitor_server.text.snippets import marked_parts
 from kapacitor_server.transcripts import READERS
 from kapacitor_server.web import markup
 from kapacitor_server.web.browser import VISITOR_COOKIE, csrf_token, set_cookie
+from kapacitor_server.web.marking import with_marks
 from kapacitor_server.web.tool_text import tool_text
 
 _POLICY = (
@@ -79,6 +80,7 @@ _templates.filters |= {
     "markdown": markup.markdown,
     "code_spans": markup.code_spans,
     "tool_text": tool_text,
+    "with_marks": with_marks,
     "agent_name": _agent_name,
 }
 _assets = b"".join(path.read_bytes() for path in sorted((_FOLDER / "static").iterdir()))
