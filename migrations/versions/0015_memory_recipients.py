@@ -3,7 +3,7 @@
 from kapacitor_server.db.migrate import run_sql_beside
 
 revision = "0015"
-down_revision = "0012"
+down_revision = "0014"
 
 
 def upgrade() -> None:
