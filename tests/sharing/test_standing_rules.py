@@ -105,3 +105,16 @@ def test_the_command_and_the_page_manage_the_same_rules(ada, bob):
     assert "is removed" in ada.browser.post(f"/sharing/rules/{shop['id']}/remove").text
     assert "You have no rules" in ada.browser.post(f"/sharing/rules/{shop['id']}/remove").text
     assert not sees(bob, ada.upload(records=begun_now()))
+
+
+def test_an_import_names_the_rule_that_will_share(ada, bob, rule):
+    for person in (ada, bob):
+        person.write_transcript(begun_now())
+    preview = ("import", "--all", "--dry-run", "--assign-repo", "acme/shop")
+    assert "are shared with the group backend" in ada.cli(*preview).stdout
+    assert "rule" not in bob.cli(*preview).stdout
+
+
+def test_the_command_warns_of_org_public_in_a_tenant_with_no_organisation(ada):
+    done = ada.cli("config", "set", "default_visibility", "org_public")
+    assert "no organisation" in done.stdout + done.stderr

@@ -14,6 +14,7 @@ from kapacitor.capture.selection import Candidate, ImportFilter, candidate_for, 
 from kapacitor.commands.common import named_repo
 from kapacitor.commands.import_run import AUDIENCES, report_skipped, upload_all
 from kapacitor.commands.output import counted, say
+from kapacitor.commands.sharing_rules import say_rules
 from kapacitor.contract.repos import DEFAULT_HOST, Repo
 from kapacitor.contract.times import TIME_HELP, parse_time
 from kapacitor.contract.uploads import id_key
@@ -207,6 +208,8 @@ def _preview(
     new = [candidate for candidate in chosen if id_key(candidate.session.id) not in (stored or {})]
     if me and not visibility and any(_is_shared_by_default(candidate, me) for candidate in new):
         say("A fork or continuation of a session that is not open to the organisation starts private.")
+    if me and not visibility and new:
+        say_rules(client)
     if gone := sum(candidate.checkout_is_gone for candidate in chosen):
         fix = "To file them under a repo, add --assign-repo owner/name."
         say(f"The checkout of {counted(gone, 'session')} is gone. {fix}")
