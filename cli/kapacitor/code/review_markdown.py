@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 from typing import Any
 from urllib.parse import urlencode
 
@@ -74,7 +75,8 @@ def _files(heading: str, files: Sequence[tuple[str, str]]) -> list[str]:
 
 
 def _story(session: dict[str, Any]) -> str:
-    byline = f"By {as_text(session['owner'])}, {session['started_at'][:10]}. {as_text(words.part_of(session), 500)}"
+    day = datetime.fromisoformat(session["started_at"]).astimezone().date()
+    byline = f"By {as_text(session['owner'])}, {day}. {as_text(words.part_of(session), 500)}"
     points = "\n".join(f"- {point}" for point in _points(session))
     return f"### Session: {as_text(session['title'], 120)}\n\n{byline} [Open it]({session['url']})\n\n{points}"
 

@@ -1,6 +1,7 @@
 """The filters on sessions that search and the dashboard's list share, each named as it is applied."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime, tzinfo
 from typing import Annotated, Literal, Self
@@ -64,15 +65,16 @@ class SessionFilters(Arguments):
 
     def in_zone(self, zone: tzinfo) -> Self:
         """The same filters, with their dates read in `zone` rather than in UTC."""
-        exact = {}
-        for name, text in (("since", self.since), ("until", self.until)):
-            if not text:
-                continue
-            try:
-                exact[name] = parse_time(text, end_of_day=name == "until", zone=zone).isoformat()
-            except ValueError:  # At the ends of the calendar there may be no such time in UTC.
-                exact[name] = text
-        return self.model_copy(update=exact)
+        return self.model_copy(update=range_in_zone(self.since, self.until, zone))
+
+
+def range_in_zone(since: str, until: str, zone: tzinfo) -> dict[str, str]:
+    """Both ends as exact times. What is no time is passed on as it is, for its filter to judge."""
+    exact = {"since": since, "until": until}
+    for name, text in exact.items():
+        with suppress(ValueError):  # also at the ends of the calendar, where there may be no such time in UTC
+            exact[name] = parse_time(text, end_of_day=name == "until", zone=zone).isoformat()
+    return exact
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """The page for selecting many of one's own sessions, and its preview and outcome."""
 
-from datetime import date, datetime, time, tzinfo
+from datetime import tzinfo
 from typing import Any, Literal
 
 from litestar import Response, get, post
@@ -13,6 +13,7 @@ from kapacitor_server.gateway.openapi import from_query
 from kapacitor_server.identity.groups import list_groups
 from kapacitor_server.identity.members import list_members
 from kapacitor_server.problems import Invalid
+from kapacitor_server.sessions.filters import range_in_zone
 from kapacitor_server.sharing import bulk
 from kapacitor_server.sharing.bulk_plan import Action
 from kapacitor_server.sharing.own_sessions import MAX_SESSIONS, OwnFilters, list_own_repos, list_own_sessions
@@ -37,9 +38,7 @@ class Filters(Arguments):
         return {"repo": self.repo, "since": self.since, "until": self.until, "state": self.state}
 
     def in_zone(self, zone: tzinfo) -> dict[str, str | None]:
-        since = _instant(self.since, time.min, zone)
-        until = _instant(self.until, time.max, zone)
-        return {"repo": self.repo, "since": since, "until": until, "state": self.state or None}
+        return {"repo": self.repo, "state": self.state or None, **range_in_zone(self.since, self.until, zone)}
 
 
 class Listing(Filters):
@@ -53,14 +52,6 @@ class Choice(Filters):
     all_matching: bool = False
     sessions: Text = ""
     """From a preview: `ID:STAMP` for each session, separated by spaces."""
-
-
-def _instant(typed: str, time_of_day: time, zone: tzinfo) -> str:
-    """A date means that day in the browser's zone. Anything else is passed on as it is."""
-    try:
-        return datetime.combine(date.fromisoformat(typed), time_of_day, zone).isoformat()
-    except ValueError:
-        return typed
 
 
 async def _change(ctx: Context, choice: Choice) -> dict[str, Any]:
