@@ -53,13 +53,13 @@ async def copies_of(tx: Tx, session: Session) -> Copies:
     parent = await tx.first(Session, _PARENT, predecessor_id=session.predecessor_id)
     if parent and session.copied_events:
         return Copies(True, _related(parent), related_forks)
-    is_fork = not parent and is_owner(session, tx.member_id) and await _has_absent_parent(tx, session)
+    is_fork = is_owner(session, tx.member_id) and await _has_absent_parent(tx, session, parent)
     return Copies(is_fork, None, related_forks)
 
 
-async def _has_absent_parent(tx: Tx, session: Session) -> bool:
+async def _has_absent_parent(tx: Tx, session: Session, predecessor: Session | None) -> bool:
     """Its parent was never uploaded, or was deleted. Deleting a session leaves a rule under its first message."""
-    if session.parent_key or session.copied_events:
+    if not predecessor and (session.parent_key or session.copied_events):
         return True
     return bool(session.origin and await rules_for(tx, session.origin))
 
