@@ -35,7 +35,8 @@ _formatter = HtmlFormatter(nowrap=True)
 
 def _highlight(code: str, language: str, attributes: str = "") -> str:
     """Empty if the text is to stay plain."""
-    if language.lower() not in _LANGUAGES or len(code) > _MAX_HIGHLIGHTED:
+    is_too_costly = len(code) > _MAX_HIGHLIGHTED and language.lower() != "diff"  # a diff is coloured line by line
+    if language.lower() not in _LANGUAGES or is_too_costly:
         return ""
     return pygments.highlight(code, get_lexer_by_name(language.lower()), _formatter)
 
