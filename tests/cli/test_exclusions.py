@@ -335,7 +335,8 @@ def test_cursors_entry_passes_the_workspace_to_a_proxy_in_the_home_folder(ada, w
 
 
 @pytest.mark.filterwarnings("ignore:The roots capability is deprecated")
-def test_the_proxy_follows_mcp_roots(ada, workspaces):
+@pytest.mark.parametrize("mode", ["legacy", "auto"])
+def test_the_proxy_follows_mcp_roots(ada, workspaces, mode):
     shop, secret = workspaces
     roots = [shop]
 
@@ -344,11 +345,12 @@ def test_the_proxy_follows_mcp_roots(ada, workspaces):
 
     command = str(BIN / "kapacitor")
     transport = StdioServerParameters(command=command, args=["mcp", "memory"], env=ada.environment(), cwd=ada.home)
-    client = Client(transport, list_roots_callback=list_roots)
+    client = Client(transport, list_roots_callback=list_roots, mode=mode)
     with start_blocking_portal() as portal, portal.wrap_async_context_manager(client):
         agent = Connected(portal, client)
         agent.call("memory_memorize", content="Terns nest here")
         roots.append(secret)
-        portal.call(client.send_roots_list_changed)
+        if mode == "legacy":
+            portal.call(client.send_roots_list_changed)
         assert "Nothing was stored" in agent.result("memory_memorize", content="Giraffes graze there").content[0].text
     assert [memory["repo"] for memory in ada.get("/memories", repo="all")["memories"]] == ["acme/shop"]

@@ -1,4 +1,4 @@
-"""`kapacitor mcp`: a stdio MCP server that answers the handshake itself and relays tool calls.
+"""`kapacitor mcp`: a stdio MCP server that answers the handshake or discovery itself, and relays tool calls.
 
 It does not use the MCP SDK, whose import alone would make every agent start a second later.
 """
@@ -9,18 +9,14 @@ import sys
 import threading
 from typing import Any
 
-from kapacitor import __version__
+from kapacitor.mcp import protocol
+from kapacitor.mcp.protocol import Message, ProtocolError
 from kapacitor.mcp.workspace import Workspace
 
-PROTOCOL_VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
+PROTOCOL_VERSIONS = protocol.HANDSHAKE_VERSIONS
 
-# JSON-RPC's error codes
-_PARSE_ERROR = -32700
-_INVALID_REQUEST = -32600
-_METHOD_NOT_FOUND = -32601
-_INVALID_PARAMS = -32602
-
-Message = dict[str, Any]
+_CAPABILITIES: Message = {"tools": {}}
+_ASK_FOR_ROOTS = {"inputRequests": {"roots": {"method": "roots/list"}}, "requestState": "asked-for-roots"}
 
 
 class Proxy:
@@ -34,6 +30,8 @@ class Proxy:
         self._output_lock = threading.Lock()
         self._relay_lock = threading.Lock()
         self._relay: Any = None
+        self._awaited_calls: dict[str, threading.Event] = {}
+        """For each running call's id, the event that is set if the client cancels it."""
 
     def serve(self) -> None:
         for line in sys.stdin.buffer:
@@ -42,14 +40,31 @@ class Proxy:
             try:
                 message = json.loads(line)
             except (ValueError, RecursionError):
-                self._write(_error(None, _PARSE_ERROR, "That line is not JSON."))
+                self._write(ProtocolError(protocol.PARSE_ERROR, "That line is not JSON.").answer_to(None))
                 continue
             self._workspace.note(message)
-            if _may_be_slow(message):
-                threading.Thread(target=self._respond, args=(message,)).start()
-            else:
-                self._respond(message)
+            self._dispatch(message)
         self._workspace.note_end_of_input()
+
+    def _dispatch(self, message: object) -> None:
+        """A tool call waits for the server, and a batch may hold one. Neither must hold up the next message."""
+        match message:
+            case {"method": "tools/call", "id": call_id}:
+                cancelled = self._awaited_calls[repr(call_id)] = threading.Event()
+                threading.Thread(target=self._respond_to_call, args=(message, cancelled)).start()
+            case {"method": "notifications/cancelled", "params": {"requestId": call_id}}:
+                if running := self._awaited_calls.get(repr(call_id)):
+                    running.set()
+            case list():
+                threading.Thread(target=self._respond, args=(message,)).start()
+            case _:
+                self._respond(message)
+
+    def _respond_to_call(self, call: Message, cancelled: threading.Event) -> None:
+        answer = self._answer(call)
+        self._awaited_calls.pop(repr(call["id"]), None)
+        if not cancelled.is_set():
+            self._write(answer)
 
     def _respond(self, message: object) -> None:
         if isinstance(message, list) and message:
@@ -71,34 +86,63 @@ class Proxy:
 
     def _answer(self, message: object) -> Message | None:
         if not isinstance(message, dict):
-            return _error(None, _INVALID_REQUEST, "A request must be a JSON object.")
+            return ProtocolError(protocol.INVALID_REQUEST, "A request must be a JSON object.").answer_to(None)
         if "id" not in message or "result" in message or "error" in message:
             return None  # a notification or a response, neither of which is answered
-        params = message.get("params") or {}
+        try:
+            result = self._result(message.get("method"), message.get("params") or {})
+        except ProtocolError as error:
+            return error.answer_to(message["id"])
+        return {"jsonrpc": "2.0", "id": message["id"], "result": result}
+
+    def _result(self, method: object, params: object) -> Message:
         if not isinstance(params, dict):
-            return _error(message["id"], _INVALID_PARAMS, "params must be an object.")
+            raise ProtocolError(protocol.INVALID_PARAMS, "params must be an object.")
         names = [tool["name"] for tool in self._toolset["tools"]]
-        result: Message
-        match message.get("method"):
+        capabilities = None if method == "initialize" else protocol.stated_capabilities(params)
+        if method == "tools/call" and params.get("name") not in names:
+            raise ProtocolError(protocol.INVALID_PARAMS, f"Unknown tool. The tools are: {', '.join(names)}.")
+        if capabilities is None:
+            return self._result_with_handshake(method, params)
+        return self._stateless_result(method, params, has_roots=isinstance(capabilities.get("roots"), dict))
+
+    def _result_with_handshake(self, method: object, params: Message) -> Message:
+        match method:
             case "initialize":
                 wanted = params.get("protocolVersion")
-                result = {
+                return {
                     "protocolVersion": wanted if wanted in PROTOCOL_VERSIONS else PROTOCOL_VERSIONS[0],
-                    "capabilities": {"tools": {}},
-                    "serverInfo": {"name": "kapacitor", "version": __version__},
+                    "capabilities": _CAPABILITIES,
+                    "serverInfo": protocol.SERVER_INFO,
                     "instructions": self._toolset["instructions"],
                 }
             case "ping":
-                result = {}
+                return {}
             case "tools/list":
-                result = {"tools": self._toolset["tools"]}
-            case "tools/call" if params.get("name") in names:
-                result = self._call(self._with_target(params))
+                return {"tools": self._toolset["tools"]}
             case "tools/call":
-                return _error(message["id"], _INVALID_PARAMS, f"Unknown tool. The tools are: {', '.join(names)}.")
-            case _:  # a client that tried `server/discover` then falls back to `initialize`
-                return _error(message["id"], _METHOD_NOT_FOUND, "Method not found.")
-        return {"jsonrpc": "2.0", "id": message["id"], "result": result}
+                return self._call(self._with_target(params), self._workspace)
+        raise ProtocolError(protocol.METHOD_NOT_FOUND, "Method not found.")
+
+    def _stateless_result(self, method: object, params: Message, has_roots: bool) -> Message:
+        match method:
+            case "server/discover":
+                description = {
+                    "supportedVersions": protocol.STATELESS_VERSIONS + protocol.HANDSHAKE_VERSIONS,
+                    "capabilities": _CAPABILITIES,
+                    "instructions": self._toolset["instructions"],
+                }
+                return protocol.stateless_result(description | protocol.CACHE_HINTS)
+            case "tools/list":
+                return protocol.stateless_result({"tools": self._toolset["tools"]} | protocol.CACHE_HINTS)
+            case "tools/call":
+                # Nothing tells us when the roots change, and exclusions depend on them, so each call asks once.
+                is_retry = "requestState" in params or "inputResponses" in params
+                if has_roots and not is_retry:
+                    return protocol.stateless_result(_ASK_FOR_ROOTS, "input_required")
+                workspace = Workspace.of_one_call(params.get("inputResponses"), has_roots)
+                return protocol.stateless_result(self._call(self._with_target(params), workspace))
+        raise ProtocolError(protocol.METHOD_NOT_FOUND, "Method not found.")
 
     def _with_target(self, params: Message) -> Message:
         (tool,) = [tool for tool in self._toolset["tools"] if tool["name"] == params["name"]]
@@ -109,7 +153,7 @@ class Proxy:
             return params | {"arguments": arguments | {"target": self._target}}
         return params
 
-    def _call(self, params: Message) -> Message:
+    def _call(self, params: Message, workspace: Workspace) -> Message:
         try:
             with self._relay_lock:
                 if self._relay is None:
@@ -117,21 +161,10 @@ class Proxy:
                     from kapacitor.mcp.relay import Relay
 
                     self._relay = Relay(follows_branch=self._name != "sessions")
-            result: Message = self._relay.call(params, self._workspace)
+            result: Message = self._relay.call(params, workspace)
         except Exception as error:  # whatever failed, the agent must get an answer
             return {"content": [{"type": "text", "text": str(error) or repr(error)}], "isError": True}
         return result
-
-
-def _may_be_slow(message: object) -> bool:
-    """A tool call waits for the server, and a batch may hold one. Neither must hold up a ping."""
-    if isinstance(message, dict):
-        return message.get("method") == "tools/call"
-    return isinstance(message, list)
-
-
-def _error(request_id: object, code: int, message: str) -> Message:
-    return {"jsonrpc": "2.0", "id": request_id, "error": {"code": code, "message": message}}
 
 
 def serve(toolset: str, target: str | None = None) -> None:

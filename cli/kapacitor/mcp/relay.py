@@ -25,6 +25,7 @@ _TIMEOUT_SECONDS = 15
 _HEADERS = {
     "Content-Type": "application/json",
     "Accept": "application/json, text/event-stream",
+    # Every release of the server takes a call in this version, whichever one the agent speaks to the proxy.
     "MCP-Protocol-Version": "2025-11-25",
 }
 

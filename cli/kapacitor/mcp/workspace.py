@@ -22,6 +22,17 @@ class Workspace:
         self.is_in_doubt = False
         """Whether the client has roots and has yet to say what they are."""
 
+    @classmethod
+    def of_one_call(cls, input_responses: object, has_roots: bool) -> "Workspace":
+        """For a client with no handshake, which sends its roots along with the call."""
+        workspace = cls(send=lambda request: None)
+        match input_responses:
+            case {"roots": {"roots": list()} as listed}:
+                workspace._roots = _folders_in(listed)
+            case _:
+                workspace.is_in_doubt = has_roots
+        return workspace
+
     def note(self, message: object) -> None:
         """Looks at each message from the client for what it says of MCP roots."""
         match message:
