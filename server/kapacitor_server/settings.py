@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 from pydantic import Field, ValidationError, ValidationInfo, field_validator, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from kapacitor.contract.sites import origin_of
 from kapacitor_server.problems import SetupError
 
 _URL_SCHEMES = {
@@ -125,6 +126,17 @@ class Settings(BaseSettings):
     oidc_client_secret: str | None = Field(None, description="The client secret at that provider.")
     oidc_name: str = Field("single sign-on", description="What the sign-in button calls that provider.")
     access_token_seconds: int = Field(900, ge=1, le=86_400, description="The lifetime of an OAuth access token.")
+    mcp_origins: str = Field(
+        "", description="Origins besides the server's own, separated by commas, that may call `/mcp`."
+    )
+    client_documents: bool = Field(
+        True,
+        description="Accept [client ID metadata documents](remote-mcp.md#metadata-documents). Set it to `off` if the "
+        "server cannot reach the internet directly, so that apps register instead.",
+    )
+    client_document_private_hosts: str = Field(
+        "", description="Hosts, separated by commas, whose documents are fetched even from a private address."
+    )
     demo: bool = Field(False, description="Labels every page as sample data. `serve --demo` sets it.")
 
     @model_validator(mode="after")
@@ -158,6 +170,13 @@ class Settings(BaseSettings):
         for network in networks.split(","):
             ipaddress.ip_network(network.strip())
         return networks
+
+    @field_validator("mcp_origins")
+    @classmethod
+    def _check_origins(cls, origins: str) -> str:
+        if not all(map(origin_of, origins.replace(",", " ").split())):
+            raise ValueError("each must be a scheme and a host with no path, such as https://app.example.com")
+        return origins
 
     @field_validator("log_level", mode="before")
     @classmethod

@@ -11,8 +11,9 @@ from mcp.server import Server, ServerRequestContext
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 
 from kapacitor_server.gateway.bodies import small_body
-from kapacitor_server.gateway.callers import HttpRequest, bearer_context
+from kapacitor_server.gateway.callers import HttpRequest, bearer_context, services_of
 from kapacitor_server.gateway.errors import as_problem
+from kapacitor_server.mcp.origins import require_known_origin
 from kapacitor_server.mcp.tools import TOOLS, TOOLSETS
 from kapacitor_server.problems import Invalid
 
@@ -43,13 +44,14 @@ def new_session_manager() -> StreamableHTTPSessionManager:
         on_list_tools=_list_tools,
         on_call_tool=_call_tool,
     )
-    # No check against DNS rebinding: every request needs a bearer token, which no browser adds by itself.
+    # The SDK's check of `Origin` stays off. Ours comes before the token is looked at, and leaves `Host` to the proxy.
     return StreamableHTTPSessionManager(server, json_response=True, stateless=True)
 
 
 @asgi("/mcp", copy_scope=True)
 async def mcp_endpoint(scope: Scope, receive: Receive, send: Send) -> None:
     request: HttpRequest = Request(scope, receive)
+    require_known_origin(services_of(request).settings, request.headers.get("origin"))
     ctx = await bearer_context(request, "mcp")
     if request.method != "POST":
         refusal = Invalid("This endpoint is stateless. Send each message with POST.")
