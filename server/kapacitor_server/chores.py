@@ -9,6 +9,7 @@ from kapacitor_server.identity.github_checks import recheck_memberships
 from kapacitor_server.identity.tenants import as_operator, tenant_slugs
 from kapacitor_server.memory.vectors import embed_memories
 from kapacitor_server.notes.background import write_next_notes
+from kapacitor_server.oauth.pruning import prune_clients
 from kapacitor_server.operations.edit_backfill import backfill_edits
 from kapacitor_server.operations.renewing import renew_summaries
 from kapacitor_server.operations.retention import drop_expired_credentials, erase_expired
@@ -24,6 +25,7 @@ async def run_chores(services: Services) -> None:
     settings = services.settings
     schedule: dict[Chore, float] = {
         _for_each_tenant(drop_expired_credentials): 3600,
+        prune_clients: 3600,
         _for_each_tenant(erase_expired): 3600,
         _for_each_tenant(renew_summaries): 300,
         _for_each_tenant(backfill_edits): 60,

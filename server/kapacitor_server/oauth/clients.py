@@ -4,7 +4,9 @@ import hmac
 import re
 import secrets
 import time
+from collections.abc import Collection
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -15,16 +17,25 @@ from authlib.oauth2.rfc8628 import DEVICE_CODE_GRANT_TYPE
 from kapacitor.contract.addresses import is_loopback
 from kapacitor.contract.oauth import CLI_CLIENT_ID
 from kapacitor_server.context import Services
+from kapacitor_server.db.pool import Tx
 from kapacitor_server.identity.secrets import hashed
 from kapacitor_server.text.clean import label, storable
 
 AUTH_METHODS = ["none", "client_secret_basic", "client_secret_post"]
 GRANT_TYPES = ["authorization_code", "refresh_token", DEVICE_CODE_GRANT_TYPE]
+KEPT_WITHOUT_GRANT = timedelta(days=30)
+# Some apps never register a second time by themselves, so one that a member has used is kept for long.
+KEPT_AFTER_GRANT = timedelta(days=365)
 
 _WITH_ID = "SELECT id, name, redirect_uris, secret_hash FROM oauth_clients WHERE id = :id"
-_REGISTER = (
-    "INSERT INTO oauth_clients (id, name, redirect_uris, secret_hash) VALUES (:id, :name, :redirect_uris, :secret_hash)"
-)
+_REGISTER = """
+    INSERT INTO oauth_clients (id, name, redirect_uris, secret_hash, kept_until)
+    VALUES (:id, :name, :redirect_uris, :secret_hash, now() + :period::interval)"""
+# The day's slack spares a write for each client in use at every run of the chore.
+_KEEP = """
+    UPDATE oauth_clients SET kept_until = now() + :period::interval
+    WHERE id = ANY(:ids::text[]) AND kept_until < now() + :period::interval - interval '1 day'"""
+_DELETE_LAPSED = "DELETE FROM oauth_clients WHERE kept_until < now() AND id <> ALL(:spared::text[])"
 _BROWSER_SCHEMES = ("http", "javascript", "data", "file", "vbscript", "blob", "about", "ftp", "ws", "wss")
 
 
@@ -34,6 +45,8 @@ class Client(ClientMixin):
     name: str
     redirect_uris: list[str]
     secret_hash: bytes | None = None
+    document_host: str | None = None
+    """Set if its id is the address of a metadata document. Such a client is not stored."""
 
     def get_client_id(self) -> str:
         return self.id
@@ -45,7 +58,7 @@ class Client(ClientMixin):
         return ""  # what a token may do follows from its resource
 
     def check_redirect_uri(self, redirect_uri: str) -> bool:
-        return _is_safe_redirect(redirect_uri) and _any_port(redirect_uri) in map(_any_port, self.redirect_uris)
+        return is_safe_redirect(redirect_uri) and _any_port(redirect_uri) in map(_any_port, self.redirect_uris)
 
     def check_client_secret(self, client_secret: str) -> bool:
         return hmac.compare_digest(hashed(client_secret), self.secret_hash or b"")
@@ -68,7 +81,7 @@ def _any_port(uri: str) -> str:
     return re.sub(r"^(http://[^/]*):\d+(?=/|$)", r"\1", uri) if is_loopback(uri) else uri
 
 
-def _is_safe_redirect(uri: object) -> bool:
+def is_safe_redirect(uri: object) -> bool:
     """HTTPS, loopback, or a desktop app's own scheme."""
     if not isinstance(uri, str) or not re.fullmatch(r"[!\"$-\[\]-~]{1,1000}", uri):
         return False
@@ -83,6 +96,10 @@ def _is_safe_redirect(uri: object) -> bool:
     return bool(parts.scheme) and parts.scheme not in _BROWSER_SCHEMES
 
 
+def client_name(chosen: str) -> str:
+    return label(chosen, 60) or "An unnamed app"
+
+
 async def find_client(services: Services, client_id: str) -> Client | None:
     if client_id == CLI.id:
         return CLI
@@ -95,15 +112,15 @@ async def register_client(services: Services, metadata: dict[str, Any]) -> dict[
     method = metadata.get("token_endpoint_auth_method") or "client_secret_basic"
     needs_redirect = metadata.get("grant_types") is None or "authorization_code" in str(metadata["grant_types"])
     fewest_uris = 1 if needs_redirect else 0
-    if not isinstance(uris, list) or not fewest_uris <= len(uris) <= 10 or not all(map(_is_safe_redirect, uris)):
+    if not isinstance(uris, list) or not fewest_uris <= len(uris) <= 10 or not all(map(is_safe_redirect, uris)):
         raise InvalidRedirectURIError("Give 1 to 10 redirect_uris: https, http on loopback, or an app's own scheme.")
     if method not in AUTH_METHODS:
         raise InvalidClientMetadataError(f"token_endpoint_auth_method must be one of {', '.join(AUTH_METHODS)}.")
     secret = None if method == "none" else secrets.token_urlsafe(32)
-    name = label(str(metadata.get("client_name") or ""), 60) or "An unnamed app"
+    name = client_name(str(metadata.get("client_name") or ""))
     client = Client(secrets.token_hex(16), name, uris, hashed(secret) if secret else None)
     async with services.db.transaction(None) as tx:
-        await tx.run(_REGISTER, **vars(client))
+        await tx.run(_REGISTER, period=KEPT_WITHOUT_GRANT, **vars(client))
     return {
         "client_id": client.id,
         "client_id_issued_at": int(time.time()),
@@ -113,3 +130,12 @@ async def register_client(services: Services, metadata: dict[str, Any]) -> dict[
         "grant_types": GRANT_TYPES,
         "response_types": ["code"],
     } | ({"client_secret": secret, "client_secret_expires_at": 0} if secret else {})
+
+
+async def keep(tx: Tx, client_ids: Collection[str], period: timedelta) -> None:
+    """Puts off their pruning until `period` from now. It never brings it forward."""
+    await tx.run(_KEEP, ids=list(client_ids), period=period)
+
+
+async def delete_lapsed(tx: Tx, but: list[str]) -> None:
+    await tx.run(_DELETE_LAPSED, spared=but)

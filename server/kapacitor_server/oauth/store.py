@@ -11,6 +11,7 @@ from kapacitor_server.db.pool import Tx
 from kapacitor_server.identity import audit, grants
 from kapacitor_server.identity.members import active_member
 from kapacitor_server.identity.secrets import SecretKind, hashed, tenant_of
+from kapacitor_server.oauth import clients
 from kapacitor_server.oauth.credentials import AuthorizationCode, DeviceCode, IssuedToken
 from kapacitor_server.problems import Gone
 
@@ -48,8 +49,13 @@ _POLL_DEVICE = """
               coalesce(was.polled_at > now() - make_interval(secs => :shortest_gap), false) AS polled_too_soon"""
 _DECIDE_DEVICE = """
     UPDATE device_codes SET approved = :approved, decided_in = :tenant, decided_by = :member
-    WHERE user_code = :user_code AND approved IS NULL AND expires_at > now() RETURNING name, scope, client_id"""
-_SPEND_DEVICE = "DELETE FROM device_codes WHERE hash = :hash RETURNING 1"
+    WHERE user_code = :user_code AND approved IS NULL AND expires_at > now()"""
+_OWN_DEVICE = """
+    SELECT client_id, name, scope, approved FROM device_codes
+    WHERE user_code = :user_code AND decided_in = :tenant AND decided_by = :member
+      AND (approved IS NOT NULL OR expires_at > now())"""
+# No code hashes to the longer value, so none finds the row again. It stays to tell its member what they decided.
+_SPEND_DEVICE = "UPDATE device_codes SET hash = hash || 'spent'::bytea WHERE hash = :hash RETURNING 1"
 _DELETE_EXPIRED_DEVICES = "DELETE FROM device_codes WHERE expires_at < now() - interval '1 hour'"
 
 
@@ -60,6 +66,12 @@ class RequestedGrant:
     client_id: str
     name: str
     scope: str
+
+
+@dataclass(frozen=True)
+class DeviceRequest(RequestedGrant):
+    approved: bool | None
+    """None until it is decided."""
 
 
 @dataclass(frozen=True)
@@ -143,6 +155,7 @@ async def _open_grant(tx: Tx, code: AuthorizationCode | DeviceCode, token: dict[
         return None
     grant_id = await grants.open_grant(tx, member.id, "oauth", code.name, code.scope, code.client_id)
     await _store_pair(tx, grant_id, token)
+    await clients.keep(tx, [code.client_id], clients.KEPT_AFTER_GRANT)
     await audit.record(tx, member.username, "signin", member.username, f"{code.name}, {code.scope} token {grant_id}")
     return grant_id
 
@@ -161,12 +174,18 @@ def _letters(user_code: str) -> str:
     return re.sub("[^A-Z]", "", user_code.upper())
 
 
-async def decide_device(ctx: Context, user_code: str, approved: bool | None = None) -> RequestedGrant:
-    """With `approved` None it only looks the code up. Every call counts against the limit on guessing codes."""
+async def decide_device(ctx: Context, user_code: str, approved: bool | None = None) -> DeviceRequest:
+    """With `approved` None it only looks the code up. Every call counts against the limit on guessing codes.
+
+    The first decision stands. The member who made it is told it again, and to anyone else the code is gone.
+    """
     key = f"device:{ctx.caller.tenant_id}:{ctx.caller.member_id}"
     await ctx.services.redis.limit(key, 10, 300, "device codes", fail_closed=True)
     async with ctx.write() as tx:
-        requested = await tx.first(RequestedGrant, _DECIDE_DEVICE, approved=approved, user_code=_letters(user_code))
+        await tx.run(_DECIDE_DEVICE, approved=approved, user_code=_letters(user_code))
+        requested = await tx.first(DeviceRequest, _OWN_DEVICE, user_code=_letters(user_code))
+        if requested:
+            await clients.keep(tx, [requested.client_id], clients.KEPT_WITHOUT_GRANT)
     if requested is None:
         raise Gone(
             "That code is wrong, has expired or was already used. Check it, or run 'kapacitor login' for a new one."
