@@ -4,8 +4,10 @@ import time
 from typing import Any, NotRequired, TypedDict
 from urllib.parse import urlencode
 
+from kapacitor.contract.addresses import is_loopback
 from kapacitor.contract.oauth import CLI_CLIENT_ID
-from kapacitor.errors import Refused, Unreachable
+from kapacitor.contract.sites import origin_of
+from kapacitor.errors import CliError, Refused, Unreachable
 from kapacitor.remote.transport import exchange
 
 _TIMEOUT_SECONDS = 15
@@ -40,9 +42,31 @@ def _not_our_server(server_url: str) -> Unreachable:
     return Unreachable(f"{server_url} did not answer as a Kapacitor server does. Check the address, or try later.")
 
 
-def offers_login(server_url: str) -> bool:
+def _metadata(server_url: str) -> dict[str, Any]:
     reply = exchange("GET", f"{server_url}/.well-known/oauth-authorization-server", {}, None, _TIMEOUT_SECONDS)
-    return reply.status == 200 and isinstance(reply.body, dict) and "token_endpoint" in reply.body
+    return reply.body if reply.status == 200 and isinstance(reply.body, dict) else {}
+
+
+def offers_login(server_url: str) -> bool:
+    return "token_endpoint" in _metadata(server_url)
+
+
+def require_issuer(server_url: str, issuer: str | None) -> None:
+    """Checks the `iss` of the browser's answer (RFC 9207), which a server of release 0.1.0 does not send.
+
+    A server could otherwise pass the browser on to another server, and be handed the code for that one.
+    """
+    if issuer is None or issuer == server_url:
+        return
+    if origin_of(issuer) and origin_of(issuer) == origin_of(server_url):
+        return
+    # Only on this machine is a server believed about its other name, as it has one behind a tunnel or a mapped port.
+    if is_loopback(server_url) and issuer == _metadata(server_url).get("issuer"):
+        return
+    raise CliError(
+        f"The login was answered by {issuer!a}, not by {server_url}, so it was not used. "
+        "If both are your server, log in at the first address, or have its operator correct KAPACITOR_PUBLIC_URL."
+    )
 
 
 def request_tokens(server_url: str, grant_type: str, **fields: str) -> Tokens:

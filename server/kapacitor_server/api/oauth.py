@@ -15,7 +15,7 @@ _NO_STORE = {"Cache-Control": "no-store"}
 
 @get("/.well-known/oauth-authorization-server", include_in_schema=False)
 async def server_metadata(request: HttpRequest) -> dict[str, Any]:
-    return server.server_metadata(services_of(request).settings.public_url)
+    return server.server_metadata(services_of(request).settings)
 
 
 @get(["/.well-known/oauth-protected-resource/mcp", "/.well-known/oauth-protected-resource"], include_in_schema=False)

@@ -136,6 +136,9 @@ class DeviceEndpoint(rfc8628.DeviceAuthorizationEndpoint):
         return f"{self.server.services.settings.public_url}/device"
 
     def save_device_credential(self, client_id: str, scope: str | None, data: dict[str, Any]) -> None:
+        if self._request.client.document_host:
+            # A device has no redirect URI, so nothing would show that it is the app that the document describes.
+            raise rfc6749.UnauthorizedClientError("A metadata document cannot be used on a device. Register instead.")
         fields = asdict(requested_grant(self.server, self._request))
         from_thread.run(self.server.store.save_device, data["device_code"], data["user_code"], fields)
 

@@ -10,6 +10,7 @@ from kapacitor_server.gateway.callers import Ctx, HttpRequest
 from kapacitor_server.oauth.clients import CLI
 from kapacitor_server.oauth.server import answer_consent, describe_request
 from kapacitor_server.oauth.store import decide_device
+from kapacitor_server.problems import Conflict
 from kapacitor_server.web.browser import from_form
 from kapacitor_server.web.pages import page, redirect
 
@@ -21,16 +22,15 @@ class Decision(Arguments):
 
 @get("/oauth/authorize")
 async def consent_page(ctx: Ctx, request: HttpRequest) -> Response[str]:
-    app, returns_to = await describe_request(ctx, query_fields(request))
+    asked = await describe_request(ctx, query_fields(request))
     action = f"/oauth/authorize?{request.url.query}"
     return page(
         request,
         "consent",
         form_leaves_site=True,
-        app=app,
-        returns_to=returns_to,
-        is_ours=app.client_id == CLI.id,
+        is_ours=asked.app.client_id == CLI.id,
         action=action,
+        **asked._asdict(),
     )
 
 
@@ -47,14 +47,22 @@ async def device_page(ctx: Ctx, request: HttpRequest) -> Response[str]:
     if not code:
         return page(request, "device")
     app = await decide_device(ctx, code)
+    if app.approved is not None:
+        return _outcome_page(request, app.approved)
     return page(request, "consent", app=app, is_ours=app.client_id == CLI.id, action="/device", user_code=code.upper())
 
 
 @post("/device")
 async def answer_device(ctx: Ctx, request: HttpRequest) -> Response[str]:
     answer = await from_form(Decision, request)
-    await decide_device(ctx, answer.user_code, answer.decision == "approve")
-    if answer.decision == "approve":
+    app = await decide_device(ctx, answer.user_code, answer.decision == "approve")
+    if app.approved and answer.decision == "deny":
+        raise Conflict("You have already allowed this device. To take that back, revoke it in Settings.")
+    return _outcome_page(request, bool(app.approved))
+
+
+def _outcome_page(request: HttpRequest, approved: bool) -> Response[str]:
+    if approved:
         return page(
             request,
             "message",
