@@ -47,8 +47,10 @@ def open_browser(url: str) -> None:
 class _Listener(ThreadingHTTPServer):
     """Waits on a free loopback port for the browser to bring the server's answer."""
 
-    def __init__(self) -> None:
+    def __init__(self, server_url: str) -> None:
         super().__init__(("127.0.0.1", 0), _Callback)
+        self.server_url = server_url
+        self.refusal: CliError | None = None
         self.redirect_uri = f"http://127.0.0.1:{self.server_port}/callback"
         self.state = secrets.token_urlsafe(24)
         self.answer: dict[str, str] = {}
@@ -59,11 +61,17 @@ class _Callback(BaseHTTPRequestHandler):
     server: _Listener
 
     def do_GET(self) -> None:
-        fields = dict(parse_qsl(urlsplit(self.path).query))
+        fields = dict(parse_qsl(urlsplit(self.path).query, keep_blank_values=True))
         if fields.get("state") != self.server.state:
             self.send_error(404)
             return
-        if "code" in fields:
+        try:
+            oauth.require_issuer(self.server.server_url, fields.get("iss"))
+        except CliError as refusal:
+            self.server.refusal = refusal
+        if self.server.refusal:
+            heading, text = "Not logged in", str(self.server.refusal)
+        elif "code" in fields:
             heading, text = "You are logged in", "Close this tab and go back to your terminal."
         else:
             heading, text = "Not logged in", _DENIED
@@ -85,7 +93,7 @@ def _pkce_challenge(verifier: str) -> str:
 
 def login_in_browser(server_url: str, tell: Tell) -> oauth.Tokens:
     verifier = secrets.token_urlsafe(48)
-    with _Listener() as listener:
+    with _Listener(server_url) as listener:
         threading.Thread(target=listener.serve_forever, kwargs={"poll_interval": 0.05}, daemon=True).start()
         query = {
             "response_type": "code",
@@ -103,6 +111,8 @@ def login_in_browser(server_url: str, tell: Tell) -> oauth.Tokens:
         listener.shutdown()
     if not listener.answer:
         raise CliError("The browser did not answer in time. Try: kapacitor login --device")
+    if listener.refusal:
+        raise listener.refusal
     if "code" not in listener.answer:
         raise CliError(_DENIED)
     return oauth.request_tokens(
