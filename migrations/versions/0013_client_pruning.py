@@ -3,7 +3,7 @@
 from kapacitor_server.db.migrate import run_sql_beside
 
 revision = "0013"
-down_revision = "0010"
+down_revision = "0012"
 
 
 def upgrade() -> None:

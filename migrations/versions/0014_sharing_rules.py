@@ -6,7 +6,7 @@ from sqlalchemy import text
 from kapacitor_server.db.migrate import run_sql_beside
 
 revision = "0014"
-down_revision = "0012"
+down_revision = "0013"
 
 _TENANTS = text("SELECT id FROM tenants")
 _ACT_IN_TENANT = text("SELECT set_config('kapacitor.tenant', :tenant, true)")
