@@ -20,7 +20,7 @@ _SECTIONS = {
         "resume": "resuming",
         "show": "reading",
         "recap": "reading",
-        "errors": "reading",
+        "errors": "failures",
         "generations": "reading",
     },
     "Remember": {"memory": "memory", "session": "work"},

@@ -1,6 +1,5 @@
-"""`show`, `recap`, `errors` and `generations`."""
+"""`show`, `recap` and `generations`."""
 
-import sys
 import textwrap
 from typing import Any
 
@@ -156,30 +155,6 @@ def _recap_repo(slug: str, as_json: bool) -> None:
             click.echo(marked(session["summary"]) + "\n")
     if not recaps:
         raise NothingFound(f"You can see no sessions in {slug}. Upload yours with: kapacitor import --repo {slug}")
-
-
-@click.command()
-@optional_session
-@_chain_option
-@json_option
-def errors(session_id: str | None, chain: bool, as_json: bool) -> None:
-    """List a session's failed tool calls, by default the calling agent's."""
-    failures = Client().get(path_of("sessions", session_or_current(session_id), "errors"), chain=chain)
-    if as_json:
-        print_json(failures)
-    elif failures:
-        recall_notice()
-        for failure in failures:
-            where = [
-                failure["tool_name"],
-                f"subagent {failure['agent_id']}" if failure["agent_id"] else None,
-                failure["session_id"] if chain else None,
-            ]
-            say(f"[{failure['event_number']}] {' · '.join(filter(None, where))}", fg="red", bold=True)
-            say(textwrap.indent(failure["error"], "  ") + "\n")
-    else:
-        say("No tool call failed.")
-    sys.exit(0 if failures else 1)
 
 
 @click.command()
