@@ -25,6 +25,7 @@ _SECTIONS = {
     },
     "Remember": {"memory": "memory", "session": "work"},
     "From the code": {"blame": "blame", "history": "history", "context": "work", "review": "review"},
+    "Insights": {"digest": "digest"},
     "Share": {
         "share": "sharing",
         "unshare": "sharing",

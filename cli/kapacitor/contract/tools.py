@@ -31,6 +31,9 @@ CODE_HISTORY = ToolFacts("code_history", "memory")
 WORK_CONTEXT = ToolFacts("work_context", "memory")
 REPORT_STATUS = ToolFacts("report_status", "memory", writes=True, stores_text=True, returns_history=False)
 
+WORK_DIGEST = ToolFacts("work_digest", "insights")
+RECURRING_ERRORS = ToolFacts("recurring_errors", "insights")
+
 ALL_TOOLS = tuple(value for value in list(globals().values()) if isinstance(value, ToolFacts))
 """All of the above, in that order."""
 

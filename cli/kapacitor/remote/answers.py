@@ -65,6 +65,8 @@ _WITH_BODY: dict[str, _Check] = {
     "(POST|PATCH) /api/memories.*": _object(id=object, outcome=str),
     "POST /api/brief": _object(text=str),
     "GET /api/(history|context)|POST /api/context": _object(sessions=list, total_sessions=int),
+    "GET /api/digest": _object(totals=dict, done=list, decided=list, merged=list, blocked=list, notes=list),
+    "GET /api/errors/recurring": _object(groups=list, total_groups=int, notes=list),
     "POST /api/attribution": _object(sessions=list, edits=list, changes=list),
     "POST /api/review": _object(origins=dict, stories=dict, dashboard_url=str),
     "GET /api/export/sessions": _list_of(session_id=str, streams=list),

@@ -3,13 +3,21 @@
 from litestar import Router
 from litestar.di import Provide
 
-from kapacitor_server.api import code, exports, memory, people, sessions, sharing, uploads
+from kapacitor_server.api import code, digests, exports, memory, people, sessions, sharing, uploads
 from kapacitor_server.gateway.callers import api_context, upload_context
 
 
 def api_routers() -> list[Router]:
     surfaces = {
-        api_context: [*sessions.ROUTES, *sharing.ROUTES, *people.ROUTES, *memory.ROUTES, *code.ROUTES, *exports.ROUTES],
+        api_context: [
+            *sessions.ROUTES,
+            *sharing.ROUTES,
+            *people.ROUTES,
+            *memory.ROUTES,
+            *code.ROUTES,
+            *digests.ROUTES,
+            *exports.ROUTES,
+        ],
         upload_context: uploads.ROUTES,
     }
     return [

@@ -12,8 +12,11 @@ from kapacitor.contract.tools import ToolFacts
 from kapacitor_server.arguments import Arguments, between
 from kapacitor_server.code import history, status, work_context
 from kapacitor_server.context import Context
-from kapacitor_server.mcp.budget import DEFAULT_BUDGET, fit
+from kapacitor_server.insights.digests import DigestArguments, work_digest
+from kapacitor_server.insights.failures import RecurringArguments, recurring_errors
+from kapacitor_server.mcp.budget import DEFAULT_BUDGET, Answer, fit
 from kapacitor_server.mcp.loose_arguments import as_meant
+from kapacitor_server.mcp.report_budget import fit_report
 from kapacitor_server.memory import recalling, writing
 from kapacitor_server.search.arguments import SearchArguments
 from kapacitor_server.search.searches import search_sessions
@@ -31,6 +34,7 @@ class Tool:
     description: str
     arguments: type[Arguments]
     run: Callable[[Context, Any], Awaitable[Any]]
+    fit: Callable[[Answer, int | None, dict[str, Any]], Answer] = fit
 
     @property
     def name(self) -> str:
@@ -51,7 +55,7 @@ class Tool:
         own = {name: value for name, value in given.items() if name != "budget"}
         arguments = self.arguments.parse(as_meant(self.arguments, own))
         answer = msgspec.json.decode(msgspec.json.encode(await self.run(ctx, arguments)))
-        return fit(answer, budget, arguments.model_dump())
+        return self.fit(answer, budget, arguments.model_dump())
 
 
 @dataclass(frozen=True)
@@ -134,6 +138,20 @@ _TOOLS = (
         work_context.work_context,
     ),
     Tool(facts.REPORT_STATUS, "Tell the team where this session stands.", status.StatusArguments, status.report_status),
+    Tool(
+        facts.WORK_DIGEST,
+        "What was done, decided, merged and left blocked. Default: the last week.",
+        DigestArguments,
+        work_digest,
+        fit_report,
+    ),
+    Tool(
+        facts.RECURRING_ERRORS,
+        "Failures grouped by cause across sessions, with the turn that fixed one.",
+        RecurringArguments,
+        recurring_errors,
+        fit_report,
+    ),
 )
 
 TOOLS = {tool.name: tool for tool in _TOOLS}

@@ -35,7 +35,9 @@ _ARGUMENT_KEYS = ("arguments", "args", "input", "parameters", "params")
 _RECALL_TOOL_IN_SCRIPT = re.compile(rf"(?:mcp__|tools\W{{1,2}})kapacitor|{_HISTORY_TOOLS}", re.I)
 STRING_IN_SCRIPT = re.compile(r"""(?s)(["'`])((?:(?!\1)[^\\]|\\.)*+)\1?""")
 
-_SUBCOMMANDS = "find|turns|show|recap|errors|when|resume|memory|history|context|blame|review|export|summarize|mcp"
+_SUBCOMMANDS = (
+    "find|turns|show|recap|errors|when|resume|memory|history|context|blame|review|export|summarize|mcp|digest|usage"
+)
 _PROGRAM = re.compile(r"(?:^|[/\\$])kapacitor(?:\.exe|(?:@|==)[\w.]+)?$", re.I)
 _MENTION = re.compile(
     r"""(?<![\w.-])kapacitor(?:\.exe)?["', \t]+(?:--profile["', =]+[^\s"']+["', ]+)?"""

@@ -9,6 +9,7 @@ from litestar.static_files import create_static_files_router
 from kapacitor_server.web import (
     admin,
     consent,
+    digests,
     files,
     home,
     memories,
@@ -32,6 +33,7 @@ _MODULES = (
     memories,
     repos,
     files,
+    digests,
     settings,
     admin,
 )
