@@ -32,6 +32,8 @@ WORK_CONTEXT = ToolFacts("work_context", "memory")
 REPORT_STATUS = ToolFacts("report_status", "memory", writes=True, stores_text=True, returns_history=False)
 
 GET_USAGE = ToolFacts("get_usage", "insights")
+WORK_DIGEST = ToolFacts("work_digest", "insights")
+RECURRING_ERRORS = ToolFacts("recurring_errors", "insights")
 
 ALL_TOOLS = tuple(value for value in list(globals().values()) if isinstance(value, ToolFacts))
 """All of the above, in that order."""

@@ -3,7 +3,7 @@
 from litestar import Router
 from litestar.di import Provide
 
-from kapacitor_server.api import code, exports, memory, people, sessions, sharing, uploads, usage
+from kapacitor_server.api import code, digests, exports, memory, people, sessions, sharing, uploads, usage
 from kapacitor_server.gateway.callers import api_context, upload_context
 
 
@@ -16,6 +16,7 @@ def api_routers() -> list[Router]:
             *memory.ROUTES,
             *code.ROUTES,
             *usage.ROUTES,
+            *digests.ROUTES,
             *exports.ROUTES,
         ],
         upload_context: uploads.ROUTES,

@@ -13,8 +13,11 @@ from kapacitor_server.arguments import Arguments, between
 from kapacitor_server.code import history, status, work_context
 from kapacitor_server.context import Context
 from kapacitor_server.insights import usage
-from kapacitor_server.mcp.budget import DEFAULT_BUDGET, fit
+from kapacitor_server.insights.digests import DigestArguments, work_digest
+from kapacitor_server.insights.failures import RecurringArguments, recurring_errors
+from kapacitor_server.mcp.budget import DEFAULT_BUDGET, Answer, fit
 from kapacitor_server.mcp.loose_arguments import as_meant
+from kapacitor_server.mcp.report_budget import fit_report
 from kapacitor_server.memory import recalling, writing
 from kapacitor_server.search.arguments import SearchArguments
 from kapacitor_server.search.searches import search_sessions
@@ -32,6 +35,7 @@ class Tool:
     description: str
     arguments: type[Arguments]
     run: Callable[[Context, Any], Awaitable[Any]]
+    fit: Callable[[Answer, int | None, dict[str, Any]], Answer] = fit
 
     @property
     def name(self) -> str:
@@ -52,7 +56,7 @@ class Tool:
         own = {name: value for name, value in given.items() if name != "budget"}
         arguments = self.arguments.parse(as_meant(self.arguments, own))
         answer = msgspec.json.decode(msgspec.json.encode(await self.run(ctx, arguments)))
-        return fit(answer, budget, arguments.model_dump())
+        return self.fit(answer, budget, arguments.model_dump())
 
 
 @dataclass(frozen=True)
@@ -140,6 +144,20 @@ _TOOLS = (
         "Tokens and estimated cost in USD. A null cost is unpriced, not free.",
         usage.UsageArguments,
         usage.get_short_usage,
+    ),
+    Tool(
+        facts.WORK_DIGEST,
+        "What was done, decided, merged and left blocked. Default: the last week.",
+        DigestArguments,
+        work_digest,
+        fit_report,
+    ),
+    Tool(
+        facts.RECURRING_ERRORS,
+        "Failures grouped by cause across sessions, with the turn that fixed one.",
+        RecurringArguments,
+        recurring_errors,
+        fit_report,
     ),
 )
 

@@ -9,6 +9,7 @@ from litestar.static_files import create_static_files_router
 from kapacitor_server.web import (
     admin,
     consent,
+    digests,
     files,
     home,
     memories,
@@ -39,6 +40,7 @@ _MODULES = (
     repos,
     files,
     usage,
+    digests,
     settings,
     admin,
 )
