@@ -14,10 +14,11 @@ from kapacitor_server.settings import Settings
 from tests.access.walk import AUTHORIZATION, CLIENT, EDITED_LINE, PAGES, REDEMPTION, ROUTES, TOOLS
 from tests.support.browsers import Visitor
 from tests.support.people import Person
-from tests.support.transcripts import Tool
+from tests.support.transcripts import Tool, claude_records
 
 MARK = "pangolin"
 OWN_QUERY_ECHOED = re.compile(rf'"{MARK}\\?"|={MARK}|what was searched: {MARK}')
+OUTPUT_TOKENS = 7
 VERIFIER = "v" * 50
 CHALLENGE = create_s256_code_challenge(VERIFIER)
 CALLERS = ("anonymous", "other_tenant", "other", "group_member", "recipient", "admin", "owner")
@@ -65,7 +66,9 @@ class World:
         edit = Tool("Edit", {"file_path": f"/gone/shop/{MARK}.py", "new_string": EDITED_LINE})
         unmarked_edit = Tool("Edit", {"file_path": "/gone/shop/scales.py"})  # for pages that repeat the path asked for
         failing_test = Tool("Bash", {"command": "pytest"}, f"{MARK} failed", True)
-        session = owner.upload(f"the {MARK} plan", edit, failing_test, unmarked_edit, "done")
+        records = claude_records(f"the {MARK} plan", edit, failing_test, unmarked_edit, "done")
+        records[1]["message"] |= {"id": uuid.uuid4().hex, "usage": {"output_tokens": OUTPUT_TOKENS}}
+        session = owner.upload(records=records)
         owner.upload(f"{MARK} task", session_id=session, agent_id="a1")
         if "shared" in self.state:
             owner.api("PUT", f"/sessions/{session}/shares/users/recipient")
@@ -180,6 +183,18 @@ class World:
         }.get(rule, True)
 
 
+def totals_for(person):
+    """Totals hold no text of a session, so only a comparison can show that it was counted."""
+    period = {"repo": "all", "since": "2026-01-01", "until": "2036-01-01"}
+    routes = {f"/api{path}": person.get(path, **period) for path in ("/usage", "/digest", "/errors/recurring")}
+    tools = {name: person.tool(name, **period) for name in ("get_usage", "work_digest", "recurring_errors")}
+    pages = {
+        path: person.browser.get(path, **period).raise_for_status().text
+        for path in ("/insights/usage", "/insights/usage.csv", "/insights/digest", "/insights/errors")
+    }
+    return routes | tools | pages
+
+
 def test_every_route_and_tool_is_walked():
     app = create_app(Settings())
     routes = {
@@ -195,7 +210,15 @@ def test_every_route_and_tool_is_walked():
 @pytest.mark.parametrize("state", READERS)
 def test_each_caller_gets_exactly_what_the_rule_allows(operator, providers, tmp_path, state):
     world = World(operator, providers, tmp_path, state)
+    totals_of_nothing = {caller: totals_for(world.people[caller]) for caller in CALLERS[1:]}
     lasting = world.new_session()
+    for caller, nothing in totals_of_nothing.items():
+        totals = totals_for(world.people[caller])
+        if caller in READERS[state]:
+            assert totals["/api/usage"]["total"]["output_tokens"] == OUTPUT_TOKENS, caller
+            assert all(totals[path] != nothing[path] for path in totals), caller
+        else:
+            assert totals == nothing, caller
     # What changes people comes last, as the other calls need them.
     for route, call in sorted(
         (PAGES | ROUTES | TOOLS).items(), key=lambda item: {"admin": 1, "leave": 2}.get(item[1].rule, 0)

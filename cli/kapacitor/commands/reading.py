@@ -1,5 +1,6 @@
 """`show`, `recap` and `generations`."""
 
+import sys
 import textwrap
 from typing import Any
 
