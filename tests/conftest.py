@@ -9,6 +9,7 @@ from tests.support.servers import SAMPLES, Server, running_stores, wait_for
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+Server.may_preload = True
 
 
 def pytest_addoption(parser):

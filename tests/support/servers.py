@@ -18,10 +18,12 @@ from psycopg.conninfo import conninfo_to_dict
 
 from kapacitor_server.embedded import daemons
 from kapacitor_server.settings import Settings
+from tests.support.preloaded import PreloadedProcess
 
 BIN = Path(sys.executable).parent
 ROOT = Path(__file__).parents[2]
 SAMPLES = ROOT / "tests" / "samples"
+_PROGRAM = BIN / "kapacitor-server"
 _PASSED_ON = ("KAPACITOR_CACHE_DIR", "KAPACITOR_PROGRAMS_DIR", "SSL_CERT_FILE", "SSL_CERT_DIR", "TMPDIR")
 
 
@@ -105,7 +107,10 @@ def running_stores(containers=False):
 class Server:
     """`kapacitor-server serve` in a process of its own. Keywords are settings, without their prefix."""
 
-    def __init__(self, home, *options, program=BIN / "kapacitor-server", **settings):
+    may_preload = False
+    """Tests turn this on. Benchmarks measure a process that started as a real one does."""
+
+    def __init__(self, home, *options, program=_PROGRAM, **settings):
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.home, self.options, self.program, self.settings = Path(home), options, program, settings
@@ -119,11 +124,18 @@ class Server:
         )
 
     def start(self):
-        command = [self.program, "serve", "--port", str(self.port), *self.options]
-        with self.log.open("ab") as log:
-            self.process = subprocess.Popen(command, env=self.environment, stdout=log, stderr=log, cwd=self.home)
+        self.process = self._launch(["serve", "--port", self.port, *self.options], (os.devnull, self.log, self.log))
         wait_for(self.is_ready, 180, "the server")
         return self
+
+    def _launch(self, arguments, streams):
+        arguments = list(map(str, arguments))
+        # A server that runs its own databases is how the real script is tested.
+        if self.may_preload and self.program == _PROGRAM and "database_url" in self.settings:
+            return PreloadedProcess(arguments, self.environment, self.home, streams)
+        with open(streams[0], "rb") as typed, open(streams[1], "ab") as output, open(streams[2], "ab") as errors:
+            files = {"stdin": typed, "stdout": output, "stderr": errors}
+            return subprocess.Popen([self.program, *arguments], env=self.environment, cwd=self.home, **files)
 
     def is_ready(self):
         assert self.process.poll() is None, self.log.read_text()
@@ -134,8 +146,11 @@ class Server:
             return False
 
     def command(self, *arguments, stdin=""):
-        command = [self.program, *map(str, arguments)]
-        done = subprocess.run(command, env=self.environment, input=stdin, capture_output=True, text=True, cwd=self.home)
+        with tempfile.TemporaryDirectory() as folder:
+            typed, output, errors = streams = [Path(folder, name) for name in ("in", "out", "err")]
+            typed.write_text(stdin)
+            status = self._launch(arguments, streams).wait()
+            done = subprocess.CompletedProcess(arguments, status, output.read_text(), errors.read_text())
         assert "Traceback" not in done.stderr, done.stderr
         return done
 
