@@ -116,3 +116,19 @@ def test_org_public_warns_until_the_tenant_has_an_organisation(team, ada):
     assert warnings("org_public") == (True, True)
     team.do(tenants.add_organisation, tenants.parse_organisation(team.slug))
     assert warnings("org_public") == (False, False)
+
+
+def test_a_promotion_does_not_reopen_old_invitations(server, team, root):
+    invitation, _ = invite(team.member("deputy", role="admin"))
+    assert Visitor(server.url).get(invitation).status_code == 200
+    for role in ("member", "admin"):
+        root.api("PUT", "/members/deputy/role", {"role": role})
+    assert Visitor(server.url).get(invitation).status_code == 410
+
+
+def test_a_suspended_admin_does_not_count_as_another_admin(team, root):
+    team.member("deputy", role="admin")
+    team.sql("UPDATE members SET suspended_at = now() WHERE username = 'deputy'")
+    assert root.http.put("/api/members/root/role", json={"role": "member"}).status_code == 409
+    team.sql("UPDATE members SET suspended_at = NULL")
+    assert root.http.put("/api/members/root/role", json={"role": "member"}).status_code == 204

@@ -64,7 +64,7 @@ async def list_members(ctx: Ctx) -> list[members.Member]:
 
 @put("/members/{username:str}/role", status_code=204, operation_class=described(body=NewRole))
 async def set_role(ctx: Ctx, request: HttpRequest, username: FromPath[str]) -> None:
-    await members.set_role(ctx, username, (await from_body(NewRole, request)).role)
+    await departures.change_role(ctx, username, (await from_body(NewRole, request)).role)
 
 
 @delete("/members/{username:str}", operation_class=described())

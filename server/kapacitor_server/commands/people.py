@@ -44,7 +44,7 @@ def list_members(tenant_slug: str) -> None:
 @click.argument("role", type=click.Choice(["admin", "member"]))
 def set_role(tenant_slug: str, username: str, role: members.Role) -> None:
     """Change a member's role."""
-    on_tenant(tenant_slug, lambda ctx: members.set_role(ctx, username, role))
+    on_tenant(tenant_slug, lambda ctx: departures.change_role(ctx, username, role))
 
 
 @member.command("remove")

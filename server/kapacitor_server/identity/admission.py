@@ -141,6 +141,7 @@ def _admitted_nowhere(identity: Identity) -> Forbidden:
     sentences = [
         f"No team on this server admits {identity.login or 'you'}. Ask a team's admin for an invitation.",
         "If you are a member already, sign in another way, such as 'kapacitor open', and choose Connect in Settings.",
+        "If you were removed from a team, an invitation will not do: ask its admin to restore you.",
     ]
     if identity.issuer == GITHUB:
         sentences.append("If you belong to the team's GitHub organisation, check that it has granted this app access.")
@@ -228,4 +229,4 @@ async def connect_identity(ctx: Context, identity: Identity) -> None:
 async def connected_providers(ctx: Context) -> set[str]:
     async with ctx.read() as tx:
         issuers = await identities.own_issuers(tx)
-    return {"github" if issuer == GITHUB else "oidc" for issuer in issuers}
+    return set(map(identities.provider_of, issuers))

@@ -70,7 +70,11 @@ class ConnectedIdentity(Struct, frozen=True):
 
     @property
     def provider(self) -> str:
-        return "github" if self.issuer == GITHUB else "oidc"
+        return provider_of(self.issuer)
+
+
+def provider_of(issuer: str) -> str:
+    return "github" if issuer == GITHUB else "oidc"
 
 
 class SealedTokens(Struct, frozen=True):

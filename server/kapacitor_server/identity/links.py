@@ -56,6 +56,7 @@ _CALLER_AS_JOINER = f"{_JOINER} AND u.hash = :hash AND m.id = :member"
 _DELETE_ALL = "DELETE FROM links WHERE tenant_id = :tenant"
 _DELETE_SIGNIN_LINKS = f"{_DELETE_ALL} AND member_id = :member_id"
 _DELETE_ALL_OF_MEMBER = f"{_DELETE_ALL} AND :member_id IN (member_id, created_by)"
+_DELETE_INVITATIONS_BY = f"{_DELETE_ALL} AND member_id IS NULL AND created_by = :member_id"
 _DELETE_EXPIRED = f"{_DELETE_ALL} AND expires_at < now()"
 _FORGET_OLD_USES = "DELETE FROM used_invitations WHERE tenant_id = :tenant AND used_at < now() - :age::interval"
 
@@ -201,6 +202,10 @@ async def delete_own_signin_links(ctx: Context) -> None:
 async def delete_all_of_member(tx: Tx, member_id: int) -> None:
     """Their sign-in links, and the invitations that they made, which must not come back if they are restored."""
     await tx.run(_DELETE_ALL_OF_MEMBER, member_id=member_id)
+
+
+async def delete_invitations_by(tx: Tx, member_id: int) -> None:
+    await tx.run(_DELETE_INVITATIONS_BY, member_id=member_id)
 
 
 async def delete_all(tx: Tx) -> None:

@@ -26,7 +26,8 @@ _MEMBERS = """
 _ALL = f"{_MEMBERS} ORDER BY username"
 _NAMED = f"{_MEMBERS} AND username = :username"
 _WITH_ID = f"{_MEMBERS} AND id = :id"
-_ADMIN_IDS = "SELECT id FROM members WHERE tenant_id = :tenant AND role = 'admin' AND removed_at IS NULL"
+_ACTIVE_ADMIN_IDS = """
+    SELECT id FROM members WHERE tenant_id = :tenant AND role = 'admin' AND removed_at IS NULL AND suspended_at IS NULL"""
 
 _INSERT = """
     INSERT INTO members (tenant_id, username, display_name, role, github_id)
@@ -227,5 +228,5 @@ async def lift_suspension(tx: Tx, member_id: int) -> None:
 
 async def _require_another_admin(tx: Tx, member: StoredMember) -> None:
     await tx.lock("admins")  # or two admins could demote each other at once
-    if await tx.column(_ADMIN_IDS) == [member.id]:
+    if await tx.column(_ACTIVE_ADMIN_IDS) == [member.id]:
         raise Conflict(f"{member.username} is the only admin. Make someone else an admin first.")

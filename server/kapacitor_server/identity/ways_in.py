@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from kapacitor_server.context import Caller
 from kapacitor_server.db.pool import Tx
-from kapacitor_server.identity.identities import GITHUB
+from kapacitor_server.identity.identities import provider_of
 from kapacitor_server.identity.providers import provider_titles
 from kapacitor_server.settings import Settings
 
@@ -34,7 +34,7 @@ class WaysIn(Struct, frozen=True):
 
     def has_provider(self, settings: Settings) -> bool:
         """Whether they have connected one that the server offers."""
-        connected = {"github" if issuer == GITHUB else "oidc" for issuer in self.issuers}
+        connected = set(map(provider_of, self.issuers))
         return not connected.isdisjoint(provider_titles(settings))
 
 

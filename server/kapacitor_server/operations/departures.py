@@ -1,4 +1,4 @@
-"""Removing a member or a group, and dealing with what they leave behind."""
+"""Removing a member, a role or a group, and dealing with what they leave behind."""
 
 from typing import Literal
 
@@ -29,6 +29,14 @@ async def remove_member(ctx: Context, username: str) -> None:
         await make_unshared_private(tx)
         await standing_rules.delete_all_of_owner(tx, member.id)
         await audit.record(tx, ctx.caller, "member.remove", member.username)
+
+
+async def change_role(ctx: Context, username: str, role: members.Role) -> None:
+    """A former admin's invitations are deleted, or they would open again with a later promotion."""
+    await members.set_role(ctx, username, role)
+    if role != "admin":
+        async with ctx.write() as tx:
+            await links.delete_invitations_by(tx, (await members.member_named(tx, username)).id)
 
 
 async def delete_group(ctx: Context, slug: str) -> None:

@@ -72,7 +72,7 @@ async def change_member(ctx: Ctx, request: HttpRequest) -> Response[str]:
     wanted = await from_form(MemberChange, request)
     match wanted.change:
         case "admin" | "member":
-            await members.set_role(ctx, wanted.username, wanted.change)
+            await departures.change_role(ctx, wanted.username, wanted.change)
         case "remove":
             await departures.remove_member(ctx, wanted.username)
         case "restore":

@@ -8,6 +8,7 @@ import zoneinfo
 from typing import Any, TypeVar
 
 from litestar import Request, Response
+from litestar.handlers import BaseRouteHandler
 
 from kapacitor_server.arguments import Arguments
 from kapacitor_server.context import Context
@@ -15,7 +16,7 @@ from kapacitor_server.gateway.bodies import form_body
 from kapacitor_server.gateway.callers import Connection, HttpRequest, admit, services_of
 from kapacitor_server.identity.grants import BROWSER_LIFETIME, authenticate
 from kapacitor_server.identity.secrets import SecretKind, hashed
-from kapacitor_server.problems import Forbidden
+from kapacitor_server.problems import Forbidden, Unauthenticated
 from kapacitor_server.web.complaints import complaint_about_field
 
 A = TypeVar("A", bound=Arguments)
@@ -25,6 +26,8 @@ VISITOR_COOKIE = "kapacitor_visitor"
 ZONE_COOKIE = "kapacitor_zone"
 CSRF_FIELD = "_csrf_token"
 FORM_ID_FIELD = "_form_id"
+FOR_VISITORS = "for_visitors"
+"""A route's option: its form still holds after another tab has signed the browser in."""
 
 # One slash, then visible ASCII other than a backslash. Browsers read both `//host` and `/\host` as another site.
 _LOCAL_PATH = re.compile(r"/(?!/)[!-\[\]-~]{0,4000}")
@@ -61,17 +64,28 @@ def visitor(request: Connection) -> str:
 
 def csrf_token(request: Connection) -> str:
     """Derived from the cookie, so it is bound to the session and replicas need no shared key."""
-    return hashed(f"csrf {cookie(request, SESSION_COOKIE) or visitor(request)}").hex()
+    return _token_from(cookie(request, SESSION_COOKIE) or visitor(request))
 
 
-async def check_csrf(connection: Connection, handler: object) -> None:
+def _token_from(secret: str) -> str:
+    return hashed(f"csrf {secret}").hex()
+
+
+async def check_csrf(connection: Connection, handler: BaseRouteHandler) -> None:
     request: HttpRequest = Request(connection.scope, connection.receive)
     if request.method in ("GET", "HEAD", "OPTIONS"):
         return
     sent = dict(await form_body(request)).get(CSRF_FIELD, "")
-    is_cross_site = request.headers.get("sec-fetch-site", "same-origin") not in ("same-origin", "none")
-    if is_cross_site or not hmac.compare_digest(sent.encode(), csrf_token(request).encode()):
-        raise Forbidden("This form is out of date, or came from another site. Reload its page and try again.")
+    accepted = [csrf_token(request)]
+    if handler.opt.get(FOR_VISITORS):
+        accepted.append(_token_from(visitor(request)))
+    is_from_our_site = request.headers.get("sec-fetch-site", "same-origin") in ("same-origin", "none")
+    if is_from_our_site and any(hmac.compare_digest(sent.encode(), token.encode()) for token in accepted):
+        return
+    needs_login = "ctx" in handler.parsed_fn_signature.parameters
+    if is_from_our_site and needs_login and not cookie(request, SESSION_COOKIE):
+        raise Unauthenticated("You have signed out in another tab.")
+    raise Forbidden("This form is out of date, or came from another site. Reload its page and try again.")
 
 
 async def browser_context(request: HttpRequest) -> Context:

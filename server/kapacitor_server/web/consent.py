@@ -10,7 +10,7 @@ from kapacitor_server.gateway.callers import Ctx, HttpRequest
 from kapacitor_server.oauth.clients import CLI
 from kapacitor_server.oauth.server import answer_consent, describe_request
 from kapacitor_server.oauth.store import decide_device
-from kapacitor_server.problems import Conflict
+from kapacitor_server.problems import Conflict, Gone
 from kapacitor_server.web.browser import from_form
 from kapacitor_server.web.pages import page, redirect
 
@@ -46,7 +46,10 @@ async def device_page(ctx: Ctx, request: HttpRequest) -> Response[str]:
     code = request.query_params.get("user_code", "")[:40]
     if not code:
         return page(request, "device")
-    app = await decide_device(ctx, code)
+    try:
+        app = await decide_device(ctx, code)
+    except Gone as refusal:
+        return page(request, "device", refusal.status, user_code=code, problem=refusal.message)
     if app.approved is not None:
         return _outcome_page(request, app.approved)
     return page(request, "consent", app=app, is_ours=app.client_id == CLI.id, action="/device", user_code=code.upper())

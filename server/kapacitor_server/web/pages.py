@@ -140,9 +140,24 @@ def error_page(request: HttpRequest, error: Exception) -> Response[str]:
     message = "You are signed out. Reload the page to sign in." if problem.status == 401 else problem.message
     heading = _HEADINGS.get(problem.status, "That did not work")
     template = "_problem" if page_stays_open else "message"
-    response = page(request, template, problem.status, heading=heading, message=message, field=problem.field)
+    response = page(
+        request,
+        template,
+        problem.status,
+        heading=heading,
+        message=message,
+        field=problem.field,
+        form_address=_form_address(request),
+    )
     response.headers.update(problem_headers(problem))
     return response
+
+
+def _form_address(request: HttpRequest) -> str | None:
+    """The page that a form was sent from. For a sign-in, it says where to go afterwards."""
+    site = services_of(request).settings.public_url
+    referrer = request.headers.get("referer", "")
+    return referrer if request.method == "POST" and referrer.startswith(f"{site}/") else None
 
 
 def _address_to_return_to(request: HttpRequest) -> str | None:

@@ -83,7 +83,7 @@ async def password_page(request: HttpRequest) -> Response[str]:
     return await _signin_page(request, with_password=True)
 
 
-@post("/signin/password")
+@post("/signin/password", opt={browser.FOR_VISITORS: True})
 async def use_password(request: HttpRequest, user_agent: UserAgent = "") -> Response[str]:
     typed = await from_form(passwords.PasswordSignIn, request)
     address = request.client.host if request.client else "unknown"
@@ -145,6 +145,8 @@ async def sign_out(ctx: Ctx, request: HttpRequest) -> Response[str]:
     await revoke_grant(ctx, ctx.caller.grant_id or 0)
     response = redirect(request, "/signin")
     set_cookie(request, response, SESSION_COOKIE, "")
+    # Sign-ins that other tabs have begun hang on this cookie, and reloading one would sign the browser in again.
+    set_cookie(request, response, browser.VISITOR_COOKIE, "")
     _remember_team(request, response, ctx.caller.tenant)
     return response
 
