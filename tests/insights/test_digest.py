@@ -158,3 +158,16 @@ def test_reports_are_not_stored_again(ada):
     calls = [run(f"kapacitor {name} --json", "told") for name in ("digest", "usage", "errors --recurring")]
     calls += [Tool(f"mcp__team__{name}", {}, "told") for name in ("work_digest", "recurring_errors")]
     assert ada.texts(ada.upload("What happened?", *calls))[2::2] == [RECALL_STUB] * 5
+
+
+def test_of_a_decision_and_its_correction_the_later_is_told(ada, bob):
+    decision = {"kind": "decision", "content": "Deploy on Fridays", "repo": "acme/shop", "audience": "org"}
+    original = ada.api("POST", "/memories", decision)["id"]
+    bob.api("POST", f"/memories/{original}/corrections", {"content": "Deploy on Mondays"})
+
+    def decided():
+        return [(entry["text"], entry.get("restricted", False)) for entry in bob.get("/digest")["decided"]]
+
+    assert decided() == [("Deploy on Mondays", True)]
+    ada.api("POST", f"/memories/{original}/corrections", {"content": "Deploy on Wednesdays"})
+    assert decided() == [("Deploy on Wednesdays", False)]

@@ -26,8 +26,8 @@ class Entry(Struct, omit_defaults=True, kw_only=True):
     turn: Turn | None = None
     memory_id: str | None = None
     url: str
-    private: bool = False
-    """Some of it is visible only to the caller."""
+    restricted: bool = False
+    """Some of it is not open to the whole organisation."""
     # Only work that was done has the fields below.
     model_written: bool = False
     """`text` is from a summary that a language model wrote."""

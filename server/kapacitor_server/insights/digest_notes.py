@@ -33,7 +33,7 @@ _HANDOFF_PART = re.compile(r"(?m)^(Done|Risks|Next steps): ")
 def _standing_states_sql(selection: Selection) -> LiteralString:
     """A state stands until the person prompts the agent again."""
     return f"""
-        SELECT s.public_id, s.title, o.username, s.repo, s.branch, s.hidden OR s.visibility = 'private' AS private,
+        SELECT s.public_id, s.title, o.username, s.repo, s.branch, s.hidden OR s.visibility <> 'org' AS restricted,
                claim.state, claim.note, coalesce(claim.reported_at, s.ended_at) AS at,
                (SELECT max(index) FROM events e WHERE e.tenant_id = :tenant AND e.stream_id = s.main_stream_id) AS last_event
         FROM {WITH_OWNER} JOIN session_status claim
@@ -63,7 +63,7 @@ async def standing_states(tx: Tx, ctx: Context, covered: Covered) -> list[Entry]
             branch=row["branch"],
             turn=turn,
             url=turn.url,
-            private=row["private"],
+            restricted=row["restricted"],
         )
         entries.append(entry)
     return entries
@@ -82,9 +82,13 @@ async def memories_of(tx: Tx, covered: Covered) -> list[Memory]:
 
 
 def decisions(ctx: Context, memories: list[Memory]) -> list[Entry]:
-    """Where a decision and its correction both fall in the period, only the correction is told."""
-    corrected = {memory.corrects for memory in memories}
-    current = [memory for memory in memories if memory.kind == "decision" and memory.id not in corrected]
+    """Where a decision and its correction both fall in the period, only the one that changed last is told."""
+    by_id = {memory.id: memory for memory in memories}
+    outdated = set()
+    for correction in memories:
+        if original := by_id.get(correction.corrects or ""):
+            outdated.add(original.id if correction.updated_at >= original.updated_at else correction.id)
+    current = [memory for memory in memories if memory.kind == "decision" and memory.id not in outdated]
     return [_entry(ctx, memory, "memory", memory.content) for memory in current]
 
 
@@ -133,7 +137,7 @@ def _entry(ctx: Context, memory: Memory, kind: str, text: str) -> Entry:
         turn=turn,
         memory_id=memory.id,
         url=turn.url if turn else f"{ctx.services.settings.public_url}/memories?id={memory.id}",
-        private=memory.audience == "private",
+        restricted=memory.audience != "org",
     )
 
 

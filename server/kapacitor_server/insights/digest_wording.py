@@ -87,16 +87,16 @@ def as_markdown(digest: Digest, zone: tzinfo) -> str:
         if part.left_out:
             items.append(f"- And {part.left_out} more.")
         blocks += [f"## {part.heading}", "\n".join(items) or part.if_empty]
-    if any(entry.private for part in parts for entry in part.entries):
-        blocks.append("What is marked private rests on sessions or memories that only you can see.")
+    if any(entry.restricted for part in parts for entry in part.entries):
+        blocks.append("What is marked restricted rests on sessions or memories that not everyone in the team can see.")
     return "\n\n".join([*blocks, *map(_escaped, digest.notes)]) + "\n"
 
 
 def _item(entry: Entry, digest: Digest) -> str:
     facts = [_escaped(fact) for fact in facts_of(entry, digest)]
     facts += [f"opened {_link('#' + address.rpartition('/')[2], address)}" for address in entry.pull_requests]
-    if entry.private:
-        facts.append("private")
+    if entry.restricted:
+        facts.append("restricted")
     text = _escaped(entry.text)
     if entry.session_count:
         heading = f"- {_link(entry.title, entry.url)} ({', '.join(facts)})"

@@ -147,12 +147,12 @@ def entry_at(ctx: Context, session: Session, kind: str, text: str, at: datetime,
         branch=session.branch,
         turn=turn,
         url=turn.url,
-        private=_is_private(session),
+        restricted=_is_restricted(session),
     )
 
 
-def _is_private(session: Session) -> bool:
-    return session.hidden or session.visibility == "private"
+def _is_restricted(session: Session) -> bool:
+    return session.hidden or session.visibility != "org"
 
 
 def done_entry(ctx: Context, piece: list[Work]) -> Entry:
@@ -165,7 +165,7 @@ def done_entry(ctx: Context, piece: list[Work]) -> Entry:
     kind = "changes" if files or commits or requests else "discussion"
     return replace(
         entry_at(ctx, main.session, kind, text, piece[-1].span.last_at, event),
-        private=any(_is_private(work.session) for work in piece),
+        restricted=any(_is_restricted(work.session) for work in piece),
         model_written=main.has_written_summary,
         session_count=len(piece),
         other_sessions=[work.session.public_id for work in reversed(piece) if work is not main][:_SESSIONS_LISTED],

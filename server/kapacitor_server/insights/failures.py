@@ -146,7 +146,8 @@ async def recurring_errors(ctx: Context, arguments: RecurringArguments, zone: tz
     if has_more_calls:
         notes.append(f"Only the latest {MOST_FAILURES:,} failed calls were read. Choose a shorter period or a repo.")
     if covered.sessions and not recurring:
-        notes.append("No failure had the same cause in two sessions. Try a longer period, or all repos.")
+        wider = "a longer period" if covered.narrowing.repo.key is None else "a longer period, or all repos"
+        notes.append(f"No failure had the same cause in two sessions. Try {wider}.")
     return RecurringFailures(
         repo=covered.narrowing.repo.name,
         since=None if period.since == EARLIEST else period.since,

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from urllib.parse import quote, urlencode
 
 from msgspec import Struct
-from pydantic import Field, ValidationInfo, field_validator
+from pydantic import Field
 
 from kapacitor.contract.times import parse_time
 from kapacitor_server.access.sessions import VISIBLE
@@ -18,7 +18,7 @@ from kapacitor_server.context import Context
 from kapacitor_server.db.pool import Tx
 from kapacitor_server.problems import Invalid
 from kapacitor_server.search.forks import Fork, repeating_forks
-from kapacitor_server.sessions.filters import Narrowing, SessionFilters, narrow
+from kapacitor_server.sessions.filters import Narrowing, SessionFilters, Time, narrow
 from kapacitor_server.sessions.model import Session
 from kapacitor_server.sessions.repos import ALL_REPOS
 from kapacitor_server.sessions.selection import count_sessions, latest_active
@@ -41,15 +41,8 @@ _WITH_ANCESTORS = f"""
 class PeriodArguments(Arguments):
     repo: Name = Field("", description='Default: the current repo. Or "all".')
     author: Name = ""
-    since: Name = Field("", description="A date, or an age such as 2w.")
-    until: Name = ""
-
-    @field_validator("since", "until")
-    @classmethod
-    def _is_time(cls, text: str, info: ValidationInfo) -> str:
-        if text:
-            parse_time(text, end_of_day=info.field_name == "until")
-        return text
+    since: Time = Field("", description="A date, or an age such as 2w.")
+    until: Time = ""
 
 
 class Period(NamedTuple):
@@ -165,4 +158,6 @@ async def why_no_sessions(tx: Tx, covered: Covered) -> str:
     for latest in await latest_active(tx, covered.narrowing.in_repo.with_events(), 1):
         return f"No session that you can see{place} was active in this period. The latest was on {latest.ended_at:%Y-%m-%d}."
     advice = "Upload some with: kapacitor import" if repo.key is None else "Try all repos."
+    if "author" in covered.narrowing.applied:
+        advice = "Try without an author."
     return f"You can see no such sessions{place}. {advice}"

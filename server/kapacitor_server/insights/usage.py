@@ -17,6 +17,7 @@ from kapacitor_server.arguments import Arguments, Name
 from kapacitor_server.context import Context
 from kapacitor_server.insights import prices
 from kapacitor_server.insights.usage_counts import Grouping, Period, Sum, sum_calls, without_counts
+from kapacitor_server.sessions.filters import Time
 from kapacitor_server.sessions.repos import ALL_REPOS, find_repo
 from kapacitor_server.sessions.selection import Selection, count_sessions
 from kapacitor_server.settings import OwnPrice
@@ -56,16 +57,9 @@ def _moment(text: str, zone: tzinfo, end_of_day: bool = False) -> datetime:
 class UsageArguments(Arguments):
     by: Grouping = "day"
     repo: Name = Field("", description="owner/name. Default: all.")
-    since: Name = Field("", description="A date, or an age such as 2w.")
-    until: Name = ""
+    since: Time = Field("", description="A date, or an age such as 2w.")
+    until: Time = ""
     time_zone: Name = Field("UTC", description="For dates and days.")
-
-    @field_validator("since", "until")
-    @classmethod
-    def _is_time(cls, text: str) -> str:
-        if text:
-            parse_time(text)
-        return text
 
     @field_validator("time_zone")
     @classmethod
@@ -174,6 +168,9 @@ async def get_usage(ctx: Context, arguments: UsageArguments) -> Usage:
 async def get_short_usage(ctx: Context, arguments: UsageArguments) -> Usage:
     """With no more rows than fit in a tool's usual budget."""
     usage = await get_usage(ctx, arguments)
+    if not usage.rows:
+        note = "No session that you can see has token counts for this repo and period. Try a longer period."
+        return structs.replace(usage, notes=[*usage.notes, note])
     if len(usage.rows) <= _SHORT_ROWS:
         return usage
     which, rows = ("latest", usage.rows[-_SHORT_ROWS:]) if usage.by == "day" else ("dearest", usage.rows[:_SHORT_ROWS])

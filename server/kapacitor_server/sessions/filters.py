@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, tzinfo
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, ValidationInfo, field_validator
+from pydantic import AfterValidator, Field, ValidationInfo
 
 from kapacitor.contract.times import parse_time
 from kapacitor_server.access.sessions import SHARED_WITH_ME
@@ -35,6 +35,16 @@ _TOUCHED_FILE = f"""s.id IN ({_WITH_ACTIVITY}
 _TOUCHED_FOLDER = f"s.id IN ({_WITH_ACTIVITY} AND a.file_name IS NOT NULL AND starts_with(a.subject, :path))"
 
 
+def _check_time(text: str, info: ValidationInfo) -> str:
+    if text:
+        parse_time(text, end_of_day=info.field_name == "until")
+    return text
+
+
+Time = Annotated[Name, AfterValidator(_check_time)]
+"""A date, a time or an age, or empty."""
+
+
 class SessionFilters(Arguments):
     repo: Name = Field("", description='"all", "owner/name" or a repo hash. Default: the current repo.')
     author: Name = Field("", description="Username or display name, fuzzy.")
@@ -43,15 +53,8 @@ class SessionFilters(Arguments):
     provider: Name = Field("", description="claude, codex, …")
     branch: Name = ""
     file: Name = Field("", description="Sessions that touched this path.")
-    since: Name = Field("", description="A date, or an age such as 2w.")
-    until: Name = ""
-
-    @field_validator("since", "until")
-    @classmethod
-    def _is_time(cls, text: str, info: ValidationInfo) -> str:
-        if text:
-            parse_time(text, end_of_day=info.field_name == "until")
-        return text
+    since: Time = Field("", description="A date, or an age such as 2w.")
+    until: Time = ""
 
     @property
     def names_author(self) -> bool:
