@@ -107,3 +107,12 @@ def test_in_a_browser_a_double_click_and_a_reload_act_once_and_a_mistake_keeps_t
         page.reload()
         expect(page.locator("main")).to_contain_text("laptop")
         assert token_names(ada) == ["laptop"]
+
+
+def test_a_memorys_form_that_was_left_open_does_not_publish_it_again(ada, bob):
+    memory = ada.api("POST", "/memories", {"content": "First", "repo": "acme/shop", "audience": "org"})["id"]
+    form = {"id": memory, "audience": "org", "shown_audience": "org"}
+    assert 'name="shown_audience" value="org"' in ada.browser.post("/memories/save", content="Second", **form).text
+    ada.api("PATCH", f"/memories/{memory}", {"audience": "private"})
+    assert ada.browser.post("/memories/save", content="Third", **form).status_code == 409
+    assert bob.get("/memories", repo="all")["memories"] == []

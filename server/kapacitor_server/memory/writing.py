@@ -20,10 +20,16 @@ from kapacitor_server.identity.secrets import hashed
 from kapacitor_server.memory import store
 from kapacitor_server.memory.duplicates import near_duplicate
 from kapacitor_server.memory.handoffs import note_for_sender
-from kapacitor_server.memory.lookup import changeable_memory, own_correction_of, own_import, readable_memory
+from kapacitor_server.memory.lookup import (
+    changeable_memory,
+    memories_with_ids,
+    own_correction_of,
+    own_import,
+    readable_memory,
+)
 from kapacitor_server.memory.model import MemoryKind, StoredMemory
 from kapacitor_server.memory.store import Audience, CitedTurn, NewMemory
-from kapacitor_server.problems import Invalid, NotFound
+from kapacitor_server.problems import Conflict, Invalid, NotFound
 from kapacitor_server.sessions.lookup import own_session, readable_session
 from kapacitor_server.sessions.model import Session
 from kapacitor_server.sessions.repos import repo_key
@@ -87,6 +93,8 @@ class SaveArguments(Arguments):
     content: Paragraphs = ""
     """Only a changed text is held to the limit, because redaction may have made the stored one longer."""
     audience: Name = "private"
+    shown_audience: Name = ""
+    """What the form said when it was loaded."""
 
 
 class GovernArguments(Arguments):
@@ -287,6 +295,7 @@ async def save(ctx: Context, arguments: SaveArguments) -> Stored:
         memory = await readable_memory(tx, arguments.id)
         if is_author(tx, memory):
             memory = await changeable_memory(tx, ctx.caller, arguments.id)
+            await _require_audience_as_shown(tx, memory, arguments.shown_audience)
             if content := await _changed_text(tx, memory, arguments.content):
                 await store.supersede(tx, memory, content)
         else:
@@ -300,6 +309,15 @@ async def save(ctx: Context, arguments: SaveArguments) -> Stored:
             await store.set_audience(tx, memory, audience)
             await audit.record(tx, ctx.caller, "memory.audience", memory.public_id, arguments.audience)
     return Stored(memory.public_id, "saved")
+
+
+async def _require_audience_as_shown(tx: Tx, memory: StoredMemory, shown: str) -> None:
+    """Otherwise a page that was left open would publish a memory that has been withdrawn since."""
+    (current,) = await memories_with_ids(tx, [memory.id])
+    if shown and shown != current.audience:
+        raise Conflict(
+            "Who sees this memory has changed since this page was loaded. Copy your text, and reload.", field="audience"
+        )
 
 
 async def _changed_text(tx: Tx, memory: StoredMemory, content: str) -> str | None:
