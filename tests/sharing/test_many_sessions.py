@@ -127,3 +127,9 @@ def test_an_unclear_choice_never_means_all(ada, arguments):
     session = ada.upload("one")
     ada.cli("hide", *arguments, "--yes", expect=2)
     assert not ada.get(f"/sessions/{session}/shares")["hidden"]
+
+
+def test_a_dry_run_as_json_holds_no_title_for_an_agent_to_record(ada):
+    session = ada.upload("the zebra plan")
+    printed = ada.cli("share", "--all", "--org", "--dry-run", "--json").stdout
+    assert session in printed and "zebra" not in printed.lower()

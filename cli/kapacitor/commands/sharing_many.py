@@ -84,6 +84,8 @@ def change_many(many: Many, action: str, as_json: bool, **audience: Any) -> None
     if not preview["changing"] and not preview["left_alone"]:
         raise NothingFound(f"None of your sessions on {client.server_url} match, so nothing was changed.")
     if many.dry_run and as_json:
+        for session in preview["changing"]:
+            del session["title"]  # JSON has no notice, so an agent's transcript would store the titles again
         print_json(preview)
         return
     if many.dry_run:
