@@ -70,6 +70,10 @@ def test_selecting_many_previews_and_then_changes_them(ada, bob, page):
     page.get_by_label("Select Wading egret").uncheck()
     page.get_by_label("What to do").select_option("hide")
     page.get_by_role("button", name="Preview").click()
+    page.get_by_role("link", name="Cancel").click()
+    expect(page.locator("[data-selected]")).to_have_text("1 selected")
+    expect(page.get_by_label("Select all 2 that match")).to_be_checked()
+    page.go_forward()
     page.get_by_role("button", name="Hide 1 session").click()
     expect(page.locator("h1")).to_have_text("Hid 1 session")
     assert bob.found("wading", repo="all") == [egret]

@@ -4,6 +4,7 @@ from datetime import tzinfo
 from typing import Any, Literal
 
 from litestar import Response, get, post
+from msgspec import structs
 
 from kapacitor_server.arguments import Arguments, Name, Text, WholeNumber
 from kapacitor_server.context import Context
@@ -50,6 +51,8 @@ class Choice(Filters):
     recipient: Name = ""
     include_private: bool = False
     all_matching: bool = False
+    left_out: Text = ""
+    """The ids of the sessions that were unticked after choosing all, separated by spaces."""
     sessions: Text = ""
     """From a preview: `ID:STAMP` for each session, separated by spaces."""
 
@@ -94,6 +97,8 @@ async def preview(ctx: Ctx, request: HttpRequest) -> Response[str]:
         raise Invalid("Select at least one session.")
     which = choice.in_zone(time_zone(request)) if choice.all_matching else {"session_ids": ticked}
     found = await bulk.preview_change(ctx, bulk.PreviewArguments.parse({**await _change(ctx, choice), **which}))
+    left_out = set(choice.left_out.split())
+    found = structs.replace(found, changing=[each for each in found.changing if each.session_id not in left_out])
     return page(request, "sharing_preview", choice=choice, preview=found, changing=found.changing[:MAX_SESSIONS])
 
 

@@ -32,7 +32,7 @@ async function sendForm(form, button) {
     const response = await fetch(address, request);
     const answer = new DOMParser().parseFromString(await response.text(), "text/html");
     if (response.headers.has("X-Location")) return goTo(response.headers.get("X-Location"), form);
-    if (response.ok) return showPage(answer);
+    if (response.ok) return showPage(answer, form);
     const problem = find(".problem", answer);
     showProblem(form, problem?.textContent ?? "The server is not available. Try again shortly.", problem?.dataset.field);
   } catch {
@@ -50,15 +50,41 @@ function goTo(address, form) {
   location.reload();
 }
 
+// The pages that forms were answered with, and those that they replaced. Each has an entry in the history.
+const formPages = [];
+
 // The address stays that of the form's page, so a reload sends nothing again.
-function showPage(answer) {
-  document.title = answer.title;
-  document.body.replaceWith(answer.body);
+function showPage(answer, form) {
+  // If Back brings this form up again, sending it is a new request.
+  form.elements._form_id.value = crypto.getRandomValues(new Uint32Array(4)).join("-");
+  const current = history.state?.formPage ?? 0;
+  formPages[current] = { title: document.title, body: document.body };
+  formPages[current + 1] = { title: answer.title, body: answer.body };
+  history.pushState({ formPage: current + 1 }, "");
+  display(formPages[current + 1]);
   showLocalTimes(document);
+  scrollTo(0, 0);
   const news = find("main [role=status]") ?? find("main");
   news.tabIndex = -1;
   news.focus();
+  form.ariaBusy = null;
 }
+
+function display({ title, body }) {
+  document.title = title;
+  if (body !== document.body) document.body.replaceWith(body);
+}
+
+window.addEventListener("popstate", () => {
+  const page = formPages[history.state?.formPage ?? 0];
+  if (page) display(page);
+});
+
+document.addEventListener("click", (event) => {
+  if (!event.target.closest("[data-back]") || !formPages.length) return;
+  event.preventDefault();
+  history.back();
+});
 
 function clearProblems() {
   findAll(".form-problem").forEach((problem) => problem.remove());

@@ -6,7 +6,9 @@ function watchSelection(form) {
   const { all_matching: allMatching, change, recipient, include_private: includePrivate } = form.elements;
 
   function showState() {
-    const selected = allMatching.checked ? Number(form.dataset.total) : boxes.filter((box) => box.checked).length;
+    const unticked = boxes.filter((box) => !box.checked);
+    const selected = (allMatching.checked ? Number(form.dataset.total) : boxes.length) - unticked.length;
+    form.elements.left_out.value = unticked.map((box) => box.value).join(" ");
     find("[data-selected]", form).textContent = `${selected.toLocaleString("en")} selected`;
     recipient.hidden = change.value === "hide" || change.value === "unhide";
     recipient.options[0].textContent = change.value === "unshare" ? "Everyone: make them private" : "With whom?";
@@ -15,8 +17,6 @@ function watchSelection(form) {
 
   form.addEventListener("change", ({ target }) => {
     if (target === allMatching) for (const box of boxes) box.checked = allMatching.checked;
-    // Leaving one out ends "all that match", which would otherwise still include it.
-    else if (boxes.includes(target)) allMatching.checked = false;
     showState();
   });
   addEventListener("pageshow", showState); // going back restores the ticks
