@@ -25,6 +25,11 @@ class Refused(CliError):
         self.code = code
         self.exit_code = 1 if status == 404 else 2
 
+    @property
+    def is_of_unknown_route(self) -> bool:
+        """The server is too old for this request. Any other 404 is about something that the request names."""
+        return self.status == 405 or (self.status == 404 and str(self).startswith("There is nothing at this address"))
+
 
 class Interrupted(CliError):
     """A large request was begun and got no answer. Sending it again may not help, but sending less at once may."""

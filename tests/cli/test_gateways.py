@@ -35,6 +35,7 @@ COMMANDS = [
     *(f"{name} petrel" for name in ("find", "turns", "when", "history", "memory search", "memory add")),
     *("whoami", "status", "doctor", "open", "context", "recap --repo acme/shop", "memory forget 1", "export out"),
     *(f"delete {ID} --yes", f"unhide {ID}", "import --all --yes", "config set default_visibility public"),
+    *("usage", "digest", "errors --recurring", "rules", "share --all --org --yes", "memory archive 1"),
 ]
 
 
@@ -81,7 +82,7 @@ def test_every_command_and_the_relay_give_one_clear_error(gateway, person, answe
         assert isinstance(result.exception, CliError | SystemExit), (command, result.exception)
         assert getattr(result.exception, "exit_code", result.exit_code) == 2, command
         assert f"{result.output} {result.exception}".count(COMPLAINT) == 1, (command, result.output)
-    relayed = Proxy("sessions")._call({"name": "search_sessions", "arguments": {"query": "petrel"}})
+    relayed = Proxy("sessions")._result("tools/call", {"name": "search_sessions", "arguments": {"query": "petrel"}})
     assert relayed["isError"] and COMPLAINT in relayed["content"][0]["text"]
     assert "is queued" in CliRunner().invoke(cli, ["disable", ID]).output
     assert COMPLAINT in str(CliRunner().invoke(cli, "sync").exception) and len(spool.waiting_jobs(ID)) == 1

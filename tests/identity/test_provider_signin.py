@@ -135,7 +135,7 @@ def test_a_callback_serves_no_other_browser_and_does_not_undo_signing_out(team, 
     tab.choose(team)
     assert tab.browser.signed_in_as
     tab.browser.post("/signout")
-    assert tab.load().url.path == "/signin"
+    assert tab.load().status_code == 410
     tab.browser.post("/signin/tenant", tenant=team.slug)
     assert not tab.browser.signed_in_as
 

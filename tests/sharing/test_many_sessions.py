@@ -133,3 +133,8 @@ def test_a_dry_run_as_json_holds_no_title_for_an_agent_to_record(ada):
     session = ada.upload("the zebra plan")
     printed = ada.cli("share", "--all", "--org", "--dry-run", "--json").stdout
     assert session in printed and "zebra" not in printed.lower()
+
+
+def test_an_unknown_recipient_is_named_and_not_taken_for_an_old_server(ada):
+    ada.upload("work")
+    assert "no group" in ada.cli("share", "--all", "--group", "nobody", "--yes", expect=2).stderr

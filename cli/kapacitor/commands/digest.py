@@ -37,7 +37,7 @@ def report(path: str, all_repos: bool, repo: str | None, since: str | None, unti
     try:
         return client_here().get(path, repo=repo, since=since, until=until, **query)
     except Refused as refusal:
-        if refusal.status == 404 and refusal.code == "not_found":
+        if refusal.is_of_unknown_route:
             raise CliError("This server is too old for that report. Ask its operator to upgrade.") from None
         raise
 

@@ -110,7 +110,7 @@ def _fetch_preview(client: Client, wanted: _Answer) -> _Answer:
     try:
         preview: _Answer = client.request("POST", "/api/me/sharing/preview", wanted)
     except Refused as refusal:
-        if refusal.status == 404:
+        if refusal.is_of_unknown_route:
             raise CliError("This server is too old to change many sessions. Ask its operator to upgrade.") from None
         raise
     return preview
