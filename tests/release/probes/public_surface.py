@@ -136,7 +136,10 @@ def undocumented_parameters(handler, route):
     for function in with_helpers(own_function):
         found |= {name: {} for name in query_names_read_by(function) if name not in found}
         for model in models_filled_from_the_request(function, own_function.__module__):
-            found |= schema_parameters(model.model_json_schema())
+            fields = schema_parameters(model.model_json_schema())
+            found |= fields
+            if "query" in fields and "from_query(" in inspect.getsource(function):
+                found["q"] = fields["query"]  # `from_query` reads it under both names
     return found
 
 
