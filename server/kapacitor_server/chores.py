@@ -1,6 +1,7 @@
 """Background work. Every worker runs it, and claims in the database keep them from doubling it."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable
 
 from kapacitor_server.context import Context, Services
@@ -11,11 +12,14 @@ from kapacitor_server.memory.vectors import embed_memories
 from kapacitor_server.notes.background import write_next_notes
 from kapacitor_server.oauth.pruning import prune_clients
 from kapacitor_server.operations.edit_backfill import backfill_edits
+from kapacitor_server.operations.index_upkeep import keep_index_current
 from kapacitor_server.operations.renewing import renew_summaries
 from kapacitor_server.operations.retention import drop_expired_credentials, erase_expired
 from kapacitor_server.search.keyword.indexing import merge_recent_entries
 from kapacitor_server.search.meaning.availability import ready_embedder
 from kapacitor_server.search.meaning.embeddings import embed_pending
+
+_SWEEP_SECONDS = 300
 
 Chore = Callable[[Services], Awaitable[bool | None]]
 """Returns True to run again at once."""
@@ -30,6 +34,7 @@ async def run_chores(services: Services) -> None:
         _for_each_tenant(renew_summaries): 300,
         _for_each_tenant(backfill_edits): 60,
         merge_recent_entries: 1,
+        _for_active_tenants(keep_index_current): 2,
     }
     if settings.github_client_id:
         schedule[_for_each_tenant(recheck_memberships)] = min(settings.github_recheck_seconds, 60)
@@ -48,6 +53,31 @@ def _for_each_tenant(work: Callable[[Context], Awaitable[bool | None]]) -> Chore
 
         results = [await _surviving(for_one(slug)) for slug in await tenant_slugs(services)]
         return any(results)
+
+    return chore
+
+
+def _for_active_tenants(work: Callable[[Context], Awaitable[bool | None]]) -> Chore:
+    """Spares a server of many tenants the asking. All are visited now and then, for what other processes wrote.
+
+    Only one chore may use this, as it empties `services.active_tenants`.
+    """
+    next_sweep = 0.0
+
+    async def chore(services: Services) -> bool:
+        nonlocal next_sweep
+
+        async def for_one(slug: str) -> bool | None:
+            return await work(await as_operator(services, slug))
+
+        if time.monotonic() >= next_sweep:
+            services.active_tenants.update(await tenant_slugs(services))
+            next_sweep = time.monotonic() + _SWEEP_SECONDS
+        slugs = sorted(services.active_tenants)
+        services.active_tenants.clear()
+        unfinished = [slug for slug in slugs if await _surviving(for_one(slug))]
+        services.active_tenants.update(unfinished)
+        return bool(unfinished)
 
     return chore
 

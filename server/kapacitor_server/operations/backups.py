@@ -23,13 +23,24 @@ FORMAT = 1
 
 _MANIFEST = "manifest.json"
 _CHUNK_BYTES = 1 << 20
+# A restore makes the first two itself. The others are derived, and the server fills them again.
+_LEFT_OUT = [
+    "alembic_version",
+    "oldest_compatible",
+    "session_changes",
+    "change_batches",
+    "passage_changes",
+    "packed_segments",
+    "packed_blocks",
+    "packed_erasures",
+]
 _TABLES = """
     SELECT relname::text,
            ARRAY(SELECT attname::text FROM pg_attribute
                  WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped AND attgenerated = '' ORDER BY attnum),
            ARRAY(SELECT confrelid::regclass::text FROM pg_constraint
                  WHERE conrelid = c.oid AND contype = 'f' AND confrelid <> c.oid)
-    FROM pg_class c WHERE relkind = 'r' AND relname NOT IN ('alembic_version', 'oldest_compatible')
+    FROM pg_class c WHERE relkind = 'r' AND relname <> ALL(%s)
       AND (relnamespace, relowner) = (SELECT relnamespace, relowner FROM pg_class WHERE oid = 'tenants'::regclass)
     ORDER BY 1"""
 _SEQUENCES = "SELECT sequencename, last_value FROM pg_sequences WHERE schemaname = current_schema() AND last_value > 0"
@@ -119,7 +130,7 @@ def _write_tables(connection: sqlalchemy.Connection, archive: zipfile.ZipFile) -
 
 
 def _tables_parents_first(cursor: psycopg.Cursor[Any]) -> list[Table]:
-    found = cursor.execute(_TABLES).fetchall()
+    found = cursor.execute(_TABLES, [_LEFT_OUT]).fetchall()
     columns = {name: columns for name, columns, _ in found}
     parents = {name: parents for name, _, parents in found}
     return [Table(name, columns[name]) for name in graphlib.TopologicalSorter(parents).static_order()]

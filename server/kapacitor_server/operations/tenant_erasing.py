@@ -5,6 +5,7 @@ from kapacitor_server.context import Context
 from kapacitor_server.identity import audit, grants, identities, links, members, tenants
 from kapacitor_server.oauth.store import delete_all_codes
 from kapacitor_server.operations.walking import count_visits, for_each_session
+from kapacitor_server.search.changes import forget_changes
 from kapacitor_server.sharing.erasing import erase
 
 
@@ -22,4 +23,5 @@ async def erase_tenant(ctx: Context) -> int:
     erased = await count_visits(for_each_session(ctx, erase))
     async with ctx.write() as tx:
         await tenants.delete_tenant(tx)
+        await forget_changes(tx)
     return erased

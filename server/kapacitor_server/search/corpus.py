@@ -2,20 +2,27 @@
 
 import functools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import LiteralString
 
 import numpy as np
 from numpy.typing import NDArray
 
+from kapacitor_server.access.sessions import MY_GROUPS
 from kapacitor_server.db.pool import Tx
+from kapacitor_server.search import cache
+from kapacitor_server.search.changes import Mark, changes_since
 from kapacitor_server.search.forks import Fork, repeating_forks
 from kapacitor_server.search.texts import TIERS_OF_EVENTS, Tier
+from kapacitor_server.sessions.lookup import own_session
 from kapacitor_server.sessions.selection import Selection
 
 Sessions = NDArray[np.intp]
 """Positions in the corpus."""
 
+REMEMBERED_FROM_SESSIONS = 500
+
+_HAS_CHANGED = "s.id = ANY(:changed_ids)"
 # The layout of `sessions.search_counts`.
 _PACKED_SESSION = np.dtype([("id", ">i8"), ("events", ">i4"), ("terms", ">i4", len(TIERS_OF_EVENTS))])
 
@@ -62,15 +69,84 @@ class Corpus:
         return positions, self.ids[positions] == session_ids
 
 
+@dataclass(frozen=True)
+class _Rows:
+    """What the database says of some sessions, in the order of their ids."""
+
+    ids: NDArray[np.int64]
+    event_counts: NDArray[np.float64]
+    terms_by_tier: NDArray[np.int32]
+    forks: Sequence[Fork]
+
+    def where(self, kept: NDArray[np.bool_] | NDArray[np.intp], forks: Sequence[Fork]) -> "_Rows":
+        return _Rows(self.ids[kept], self.event_counts[kept], self.terms_by_tier[kept], forks)
+
+    def without(self, session_ids: Sequence[int]) -> "_Rows":
+        gone = set(session_ids)
+        return self.where(~np.isin(self.ids, session_ids), [fork for fork in self.forks if fork.session_id not in gone])
+
+    def joined_with(self, others: "_Rows") -> "_Rows":
+        places = np.searchsorted(self.ids, others.ids)
+        return _Rows(
+            np.insert(self.ids, places, others.ids),
+            np.insert(self.event_counts, places, others.event_counts),
+            np.insert(self.terms_by_tier, places, others.terms_by_tier, axis=0),
+            [*self.forks, *others.forks],
+        )
+
+    def in_tiers(self, tiers: Sequence[Tier]) -> Corpus:
+        term_counts = np.sum([self.terms_by_tier[:, tier] for tier in tiers], axis=0, dtype=float)
+        return Corpus(self.ids, term_counts, self.event_counts, self.forks)
+
+
+@dataclass(frozen=True)
+class _Remembered:
+    """The sessions of one selection that one member could see in one snapshot."""
+
+    rows: _Rows
+    mark: Mark
+    group_ids: list[int]
+
+    @property
+    def nbytes(self) -> int:
+        return 28 * len(self.rows.ids) + 200 * len(self.rows.forks) + 100 * len(self.mark.unbatched)
+
+
 async def read_corpus(tx: Tx, selection: Selection, tiers: Sequence[Tier]) -> Corpus:
+    if not selection.is_of_logged_tables:
+        return (await _read_rows(tx, selection)).in_tiers(tiers)
+    # Each agent leaves its own session out. That is done last, so that a member's agents share what is remembered.
+    rows = await _current_rows(tx, replace(selection, own_key=None))
+    if selection.own_key and (own := await own_session(tx, selection.own_key)):
+        rows = rows.without([own.id])
+    return rows.in_tiers(tiers)
+
+
+async def _current_rows(tx: Tx, selection: Selection) -> _Rows:
+    """Of a large selection, only the sessions that have changed go through the access predicate again."""
+    key = (tx.tenant_id, tx.member_id, selection.sql, repr(selection.values))
+    earlier = cache.remembered(_Remembered, key)
+    rows = None if earlier else await _read_rows(tx, selection)
+    if rows and len(rows.ids) < REMEMBERED_FROM_SESSIONS:
+        return rows
+
+    changes = await changes_since(tx, earlier.mark if earlier else None)
+    group_ids = sorted(await tx.column(MY_GROUPS))
+    if earlier and changes.session_ids is not None and group_ids == earlier.group_ids:
+        rows = earlier.rows
+        if changes.session_ids:
+            changed = await _read_rows(tx, selection.where(_HAS_CHANGED, changed_ids=changes.session_ids))
+            rows = rows.without(changes.session_ids).joined_with(changed)
+    rows = rows or await _read_rows(tx, selection)
+    if changes.mark:
+        cache.remember(key, _Remembered(rows, changes.mark, group_ids))
+    return rows
+
+
+async def _read_rows(tx: Tx, selection: Selection) -> _Rows:
     packed, forks = await tx.one(_counts_and_forks_sql(selection), **selection.values)
     sessions = np.frombuffer(packed or b"", _PACKED_SESSION)
-    ids = sessions["id"].astype(np.int64)
-    terms_in_tiers = sessions["terms"][:, list(tiers)].sum(axis=1, dtype=float)
-    by_id = np.argsort(ids, kind="stable")
-    return Corpus(
-        ids=ids[by_id],
-        term_counts=terms_in_tiers[by_id],
-        event_counts=sessions["events"][by_id].astype(float),
-        forks=[Fork(*fork) for fork in forks or ()],
+    rows = _Rows(
+        sessions["id"].astype(np.int64), sessions["events"].astype(float), sessions["terms"].astype(np.int32), ()
     )
+    return rows.where(np.argsort(rows.ids, kind="stable"), [Fork(*fork) for fork in forks or ()])

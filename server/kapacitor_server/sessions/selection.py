@@ -1,7 +1,7 @@
 """A set of the sessions that the caller may see, described in SQL."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import LiteralString
 
 from kapacitor_server.access.sessions import VISIBLE
@@ -19,15 +19,26 @@ class Selection:
     """It starts from the access predicate and can only be narrowed, so no query built on it can forget that."""
 
     conditions: tuple[LiteralString, ...] = ()
-    values: Mapping[str, object] = field(default_factory=dict)
+    given: Mapping[str, object] = field(default_factory=dict)
+    own_key: str | None = None
+    """The agent's id of one session of the caller's that is left out."""
 
     @property
     def sql(self) -> LiteralString:
         """A condition on `sessions s`. Pass `values` with it."""
-        return " AND ".join([VISIBLE, *self.conditions])
+        return " AND ".join([VISIBLE, *self.conditions, *([_IS_ANOTHER] if self.own_key else [])])
+
+    @property
+    def values(self) -> Mapping[str, object]:
+        return {**self.given, "own_key": self.own_key} if self.own_key else self.given
+
+    @property
+    def is_of_logged_tables(self) -> bool:
+        """Whether it reads only tables whose changes `search/changes.py` knows of, and the member's groups."""
+        return not any("SELECT" in condition for condition in self.conditions)
 
     def where(self, condition: LiteralString, /, **values: object) -> "Selection":
-        return Selection((*self.conditions, condition), {**self.values, **values})
+        return replace(self, conditions=(*self.conditions, condition), given={**self.given, **values})
 
     def with_events(self) -> "Selection":
         return self.where(_HAS_EVENTS)
@@ -39,7 +50,7 @@ class Selection:
         return self.where(_HAS_ID, session_ids=session_ids)
 
     def without_own(self, agent_key: str) -> "Selection":
-        return self.where(_IS_ANOTHER, own_key=agent_key)
+        return replace(self, own_key=agent_key)
 
 
 def _latest_active_sql(selection: Selection) -> LiteralString:
