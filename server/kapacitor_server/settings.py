@@ -12,6 +12,7 @@ from pydantic import BaseModel, Field, ValidationError, ValidationInfo, field_va
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from kapacitor.contract.sites import origin_of
+from kapacitor_server import database_urls
 from kapacitor_server.problems import SetupError
 
 _URL_SCHEMES = {
@@ -190,6 +191,8 @@ class Settings(BaseSettings):
         if not _is_valid_url(setting, url):
             usual_scheme = _URL_SCHEMES[setting][0]
             raise ValueError(f"must be a URL that starts with {usual_scheme}://")
+        if setting == "database_url":
+            database_urls.check_options(url)
         return url.rstrip("/")
 
     @field_validator("trusted_proxies")

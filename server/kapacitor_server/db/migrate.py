@@ -10,6 +10,7 @@ from alembic import command, op
 from alembic.config import Config
 from alembic.script import ScriptDirectory
 
+from kapacitor_server import database_urls
 from kapacitor_server.db.pool import TABLE_OWNER_IF_PRIVILEGED
 from kapacitor_server.problems import SetupError
 
@@ -47,7 +48,11 @@ def run_sql_beside(migration_file: str) -> None:
 def transaction(url: str) -> Iterator[sqlalchemy.Connection]:
     engine = sqlalchemy.create_engine(
         "postgresql+psycopg://",
-        creator=lambda: psycopg.connect(url, connect_timeout=10, prepare_threshold=None),
+        creator=lambda: psycopg.connect(
+            database_urls.for_both_drivers(url),
+            connect_timeout=int(database_urls.connect_seconds(url)),
+            prepare_threshold=None,
+        ),
         poolclass=sqlalchemy.NullPool,
         use_native_hstore=False,
     )

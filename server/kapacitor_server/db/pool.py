@@ -10,7 +10,7 @@ from typing import Any, LiteralString, TypeVar
 
 import asyncpg
 
-from kapacitor_server import metrics
+from kapacitor_server import database_urls, metrics
 from kapacitor_server.db import heartbeat
 from kapacitor_server.problems import SetupError, Unavailable
 
@@ -142,11 +142,11 @@ class Database:
 
         role, is_pooled = await _probe(url)
         pool = await asyncpg.create_pool(
-            url,
+            database_urls.for_both_drivers(url),
             min_size=1,
             max_size=size,
             reset=keep_as_is,
-            timeout=timeout,
+            timeout=database_urls.connect_seconds(url, timeout),
             command_timeout=_STATEMENT_SECONDS + 5,
             statement_cache_size=0 if is_pooled else 200,
             server_settings={"application_name": _APPLICATION},
@@ -211,7 +211,9 @@ class Database:
 async def _probe(url: str) -> tuple[str | None, bool]:
     """The role to work as, and whether a pooler stands between, which may not keep prepared statements."""
     try:
-        connection = await asyncpg.connect(url, timeout=10, statement_cache_size=0)
+        connection = await asyncpg.connect(
+            database_urls.for_both_drivers(url), timeout=database_urls.connect_seconds(url), statement_cache_size=0
+        )
     except (*_OUTAGES, asyncpg.PostgresError, ValueError) as error:
         raise SetupError(f"Cannot use the database at KAPACITOR_DATABASE_URL: {type(error).__name__}.") from None
     try:
