@@ -30,7 +30,7 @@ class Services:
     live: LiveUpdates
     meaning: MeaningProgress = field(default_factory=MeaningProgress)
     active_tenants: set[str] = field(default_factory=set)
-    """The slugs of those whose members have written or searched through this process since its chores last looked."""
+    """The slugs of those whose members have written through this process since its chores last looked."""
 
     @property
     def redis(self) -> RedisStore:
@@ -82,11 +82,6 @@ class Context:
     caller: Caller
     place: Workplace = Workplace()
 
-    def note_activity(self) -> None:
-        """Has the chores look after this tenant's index soon. Those that the operator's work needs come in their turn."""
-        if self.caller.member_id:
-            self.services.active_tenants.add(self.caller.tenant)
-
     def read(self) -> AbstractAsyncContextManager[Tx]:
         return self.services.db.transaction(self.caller.tenant_id, self.caller.member_id, read_only=True)
 
@@ -94,6 +89,7 @@ class Context:
     async def write(self) -> AsyncIterator[Tx]:
         async with self.services.db.transaction(self.caller.tenant_id, self.caller.member_id) as tx:
             yield tx
-        self.note_activity()
+        if self.caller.member_id:  # or the chores' own writes would keep them busy
+            self.services.active_tenants.add(self.caller.tenant)
         for topic in tx.announcements:
             await self.services.live.announce(self.caller.tenant_id, topic)

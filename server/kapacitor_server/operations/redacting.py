@@ -18,6 +18,7 @@ from kapacitor_server.memory.store import MEMORY_TEXTS, VERSION_TEXTS, reindex_m
 from kapacitor_server.notes.ledger import NOTE_COPIES
 from kapacitor_server.operations.reindexing import reindex_session
 from kapacitor_server.operations.walking import for_each_session
+from kapacitor_server.search.keyword.packing import erase_packed
 from kapacitor_server.search.meaning.embeddings import forget_embeddings
 from kapacitor_server.sessions.activities import ACTIVITY_TEXTS
 from kapacitor_server.sessions.commit_links import LINK_SUBJECTS
@@ -64,6 +65,7 @@ async def redact_sessions(ctx: Context, redactor: Redactor, dry_run: bool) -> As
             return None
         if not dry_run:
             await reindex_session(ctx, tx, session)
+            await erase_packed(tx, session.id)
             await forget_embeddings(tx, session.id)
             # The entry names no id, because admins need not learn which private session held a secret.
             await audit.record(tx, ctx.caller, "session.redact", "a session")

@@ -6,6 +6,7 @@ from kapacitor_server.identity import audit, grants, identities, links, members,
 from kapacitor_server.oauth.store import delete_all_codes
 from kapacitor_server.operations.walking import count_visits, for_each_session
 from kapacitor_server.search.changes import forget_changes
+from kapacitor_server.search.keyword.packing import forget_logs
 from kapacitor_server.sharing.erasing import erase
 
 
@@ -24,4 +25,5 @@ async def erase_tenant(ctx: Context) -> int:
     async with ctx.write() as tx:
         await tenants.delete_tenant(tx)
         await forget_changes(tx)
+        await forget_logs(tx)
     return erased

@@ -12,6 +12,7 @@ from kapacitor_server.search.corpus import Sessions
 from kapacitor_server.search.findings import WordFindings
 from kapacitor_server.search.forks import Fork
 from kapacitor_server.search.keyword.notes import note_scores
+from kapacitor_server.search.keyword.packed_reader import PackedIndex
 from kapacitor_server.search.keyword.ranking import NO_CANDIDATE, Ranking
 from kapacitor_server.search.keyword.reader import IndexReader
 from kapacitor_server.search.keyword.requirements import Requirements, requirements_of
@@ -34,7 +35,8 @@ class KeywordEngine:
     @classmethod
     async def prepare(cls, tx: Tx, plan: Plan) -> "KeywordEngine":
         """Looks the plan's words up in the index."""
-        index = IndexReader(tx, plan.corpus, plan.tiers, plan.narrowing.repo.keys, plan.stream_ids)
+        packed = await PackedIndex.open(tx)
+        index = IndexReader(tx, plan.corpus, plan.tiers, plan.narrowing.repo.keys, plan.stream_ids, packed)
         surroundings = Surroundings(plan, index)
         terms = await choose_terms(plan, index, surroundings)
         return cls(plan, index, surroundings, terms, await requirements_of(plan, index, terms))

@@ -25,7 +25,7 @@ OVERFLOW_TERM = "..."
 """Marks each part of a passage that is too large for one tsvector. No text gives this term."""
 
 _SEQUENCE_MASK = (1 << SEQUENCE_BITS) - 1
-_TIER_MARKS = {Tier.DEFAULT: "/", Tier.THINKING: "~", Tier.TOOL_OUTPUT: "=", Tier.NOTES: "^"}
+TIER_MARKS = {Tier.DEFAULT: "/", Tier.THINKING: "~", Tier.TOOL_OUTPUT: "=", Tier.NOTES: "^"}
 _MAX_TSVECTOR_BYTES = 700_000  # PostgreSQL's limit is 1 MB
 _SHAPE = struct.Struct(f"<{PASSAGE_EVENTS}H{PASSAGE_EVENTS}B")  # each slot's length, then each slot's kind
 
@@ -80,7 +80,7 @@ def passage_id(window: int, tier: Tier) -> int:
 
 def lexeme_prefix(tenant_id: int, tier: Tier) -> str:
     """Keeps tenants and tiers apart inside the one index."""
-    return f"{tenant_id:x}{_TIER_MARKS[tier]}"
+    return f"{tenant_id:x}{TIER_MARKS[tier]}"
 
 
 def event_passages(tenant_id: int, streams: list[tuple[int, list[Event]]]) -> list[Passage]:

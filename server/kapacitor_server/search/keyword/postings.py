@@ -37,15 +37,21 @@ class Postings:
 
     @staticmethod
     def union(parts: Sequence["Postings"]) -> "Postings":
-        if len(parts) == 1:
-            return parts[0]
+        """Of a window that is in several parts, the first one's row is kept."""
+        parts = [part for part in parts if len(part)]
+        if len(parts) <= 1:
+            return parts[0] if parts else Postings.empty()
         with_repeats = Postings(
             np.concatenate([part.windows for part in parts]),
             np.concatenate([part.sessions for part in parts]),
             np.concatenate([part.term_counts for part in parts]),
         )
-        _, first_rows = np.unique(with_repeats.windows, return_index=True)
-        return with_repeats.where(first_rows)
+        # This sort merges runs that are in order already, so it is quick here.
+        rows = np.argsort(with_repeats.windows, kind="stable")
+        windows = with_repeats.windows[rows]
+        is_first = np.ones(len(rows), bool)
+        np.not_equal(windows[1:], windows[:-1], out=is_first[1:])
+        return with_repeats.where(rows[is_first])
 
 
 class ScoredTerm(NamedTuple):

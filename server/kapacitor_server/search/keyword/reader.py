@@ -2,15 +2,16 @@
 
 import functools
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import islice
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import compress, islice
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kapacitor_server.db.pool import Tx
 from kapacitor_server.search.corpus import Corpus
+from kapacitor_server.search.keyword.packed_reader import PACKED_TIERS, Mask, PackedIndex
 from kapacitor_server.search.keyword.passages import (
     OVERFLOW_TERM,
     PASSAGE_EVENTS,
@@ -27,6 +28,8 @@ from kapacitor_server.text.phrases import phrase_probes
 
 _ALTERNATIVES_PER_PROBE = 48  # GIN takes time quadratic in their number
 
+_FEW_WINDOWS = 200
+
 # The layouts of `passages.posting` and `passages.shape`.
 _POSTING = np.dtype([("id", ">i8"), ("session", ">i8"), ("terms", ">i4")])
 _SHAPE = np.dtype([("lengths", "<u2", PASSAGE_EVENTS), ("kinds", "u1", PASSAGE_EVENTS)])
@@ -40,12 +43,27 @@ _NTH_LAST_PASSAGES = """
     SELECT DISTINCT id FROM unnest(:sessions::bigint[], :skips::int[]) AS wanted(session, skip),
     LATERAL (SELECT id FROM passages WHERE tenant_id = :tenant AND session_id = session AND id & 3 = 0
              ORDER BY id + 0 DESC OFFSET skip LIMIT 1) p"""
+_THESE_PASSAGES = "passages WHERE tenant_id = :tenant AND id = ANY(:ids)"
+# The subquery fetches each vector once, however many queries there are.
+_POSTINGS_BY_QUERY_AMONG = f"""
+    SELECT q.number, string_agg(p.posting, '')
+    FROM (SELECT posting, tsv || ''::tsvector AS tsv FROM {_THESE_PASSAGES} OFFSET 0) p
+    JOIN unnest(:queries::text[]::tsquery[]) WITH ORDINALITY AS q(query, number) ON p.tsv @@ q.query GROUP BY q.number"""
+# A hash has three bytes. In the few passages where the first match straddles two hashes, a slower test decides.
+_HAS_FIRST = """CASE position(:first::bytea IN triples) % 3 WHEN 1 THEN true
+    ELSE position(:first::bytea IN triples) > 0 AND encode(triples, 'hex') ~ :first_pattern END"""
+_HAS_LAST = """CASE position(:last::bytea IN triples) % 3 WHEN 1 THEN true
+    ELSE position(:last::bytea IN triples) > 0 AND encode(triples, 'hex') ~ :last_pattern END"""
 # Only the default tier has `triples`. A passage without them may hold any phrase.
-_MAY_HOLD_PHRASE = """
-    SELECT coalesce(string_agg(posting, ''), '') FROM passages WHERE tenant_id = :tenant
-    AND coalesce(position(:first::bytea IN triples) > 0 AND position(:last::bytea IN triples) > 0, true)"""
-_MAY_HOLD_PHRASE_IN_SESSIONS = f"{_MAY_HOLD_PHRASE} AND session_id = ANY(:sessions) AND id & 3 = ANY(:tiers)"
-_MAY_HOLD_PHRASE_IN_PASSAGES = f"{_MAY_HOLD_PHRASE} AND id = ANY(:ids)"
+_MAY_HOLD_PHRASE = f"triples IS NULL OR ({_HAS_FIRST} AND {_HAS_LAST})"
+_WITH_TRIPLES = "SELECT posting, triples || ''::bytea AS triples"  # which fetches them once
+_MAY_HOLD_PHRASE_IN_SESSIONS = f"""
+    SELECT coalesce(string_agg(posting, ''), '') FROM (
+        {_WITH_TRIPLES} FROM passages WHERE tenant_id = :tenant AND session_id = ANY(:sessions) AND id & 3 = ANY(:tiers)
+        OFFSET 0) p WHERE {_MAY_HOLD_PHRASE}"""
+_MAY_HOLD_PHRASE_IN_PASSAGES = f"""
+    SELECT coalesce(string_agg(posting, ''), '') FROM ({_WITH_TRIPLES} FROM {_THESE_PASSAGES} OFFSET 0) p
+    WHERE {_MAY_HOLD_PHRASE}"""
 # Marking the wanted lexemes with weight A, then keeping that weight, returns only their positions.
 _POSITIONS = """
     SELECT id, shape, ts_filter(setweight(tsv, 'A', :lexemes), '{a}')::text
@@ -70,6 +88,8 @@ class IndexReader:
     """None for all repos."""
     stream_ids: frozenset[int] | None = None
     """None for every stream, and the headers."""
+    packed: PackedIndex | None = None
+    """It gives the same answers as the GIN index, and gives them faster for frequent terms."""
 
     @functools.cached_property
     def windows_by_session(self) -> NDArray[np.float64]:
@@ -82,31 +102,51 @@ class IndexReader:
 
     async def postings(self, terms: Sequence[Forms]) -> list[Postings]:
         """For each term, the windows that hold any of its forms."""
-        probes_by_term = [_probes(self._lexemes(forms)) for forms in terms]
-        answers = iter(await self._matching([probe for probes in probes_by_term for probe in probes]))
-        return [self._within_corpus(b"".join(islice(answers, len(probes)))) for probes in probes_by_term]
+        frequent = [self._frequent_lexemes(forms) for forms in terms]
+        others = [
+            [lexeme for lexeme in self._lexemes(forms) if lexeme not in its_frequent]
+            for forms, its_frequent in zip(terms, frequent, strict=True)
+        ]
+        of_others = await self._holding_any(others, self._matching)
+        if not self.packed or not any(frequent):
+            return of_others
+        masks = await self.packed.holding_any(frequent)
+        unpacked = await self._holding_any(frequent, self._matching_unpacked)
+        return [
+            Postings.union([self._of_mask(mask), *rest]) for mask, *rest in zip(masks, unpacked, of_others, strict=True)
+        ]
 
     async def holding_all(self, terms: Sequence[Forms]) -> Postings:
         """The windows that hold each of these terms."""
-        conditions = [f"({_any_of(self._lexemes(forms))})" for forms in terms]
-        queries = [" & ".join(conditions)]
-        if len(terms) > 1:
-            # A passage that overflowed may have the terms in different parts. Those few are kept unchecked.
-            queries.append(f"{conditions[0]} & ({_any_of(self._lexemes([OVERFLOW_TERM]))})")
-        return self._within_corpus(b"".join(await self._matching(queries)))
+        # One rare term is enough to make the GIN index quick.
+        if not self.packed or not all(map(self._frequent_lexemes, terms)):
+            return self._within_corpus(b"".join(await self._matching(self._queries_for_all(terms))))
+        in_packed_tier, *in_other_tiers = (replace(self, tiers=[tier]) for tier in self.tiers)
+        all_terms, *overflowing = in_packed_tier._queries_for_all(terms)
+        masks = await self.packed.holding_any([in_packed_tier._lexemes(forms) for forms in terms])
+        unpacked = await self._matching_unpacked([all_terms])
+        others = [*overflowing, *(query for reader in in_other_tiers for query in reader._queries_for_all(terms))]
+        of_others = self._within_corpus(b"".join([*unpacked, *await self._matching(others)]))
+        return Postings.union([self._of_mask(np.logical_and.reduce(masks)), of_others])
 
     async def with_words(self, words: list[bytes], among: Postings | None) -> Postings:
         """The windows that may hold these words in this order, among those given or among all."""
         first, last = phrase_probes(words) if len(words) > 1 else (b"", b"")
+        probes = {"first": first, "last": last, "first_pattern": _at_a_hash(first), "last_pattern": _at_a_hash(last)}
+        is_worth_packed = among is None or len(among) > _FEW_WINDOWS
+        if self.packed and is_worth_packed and list(self.tiers) == [Tier.DEFAULT]:
+            mask = await self.packed.holding_words([first, last]) if first else self.packed.of_default_tier()
+            ids = [passage for passage in self.packed.unpacked_ids if passage % (1 << TIER_BITS) == Tier.DEFAULT]
+            unpacked = await self.tx.value(_MAY_HOLD_PHRASE_IN_PASSAGES, **probes, ids=ids) if ids else b""
+            found = Postings.union([self._of_mask(mask), self._within_corpus(unpacked)])
+            return found if among is None else among.where(among.rows_shared_with(found))
         if among is None:
             sessions = self.corpus.ids.tolist()
-            packed = await self.tx.value(
-                _MAY_HOLD_PHRASE_IN_SESSIONS, first=first, last=last, sessions=sessions, tiers=self.tiers
-            )
+            rows = await self.tx.value(_MAY_HOLD_PHRASE_IN_SESSIONS, **probes, sessions=sessions, tiers=self.tiers)
         else:
             ids = self._passage_ids(among.windows.tolist())
-            packed = await self.tx.value(_MAY_HOLD_PHRASE_IN_PASSAGES, first=first, last=last, ids=ids)
-        return self._within_corpus(packed)
+            rows = await self.tx.value(_MAY_HOLD_PHRASE_IN_PASSAGES, **probes, ids=ids)
+        return self._within_corpus(rows)
 
     async def sample_windows(self, count: int) -> list[int]:
         """Evenly spread over the corpus, and the same whatever other sessions there are."""
@@ -156,6 +196,60 @@ class IndexReader:
     def _passage_ids(self, windows: Sequence[int]) -> list[int]:
         return [passage_id(window, tier) for window in windows for tier in self.tiers]
 
+    def _frequent_lexemes(self, forms: Forms) -> list[str]:
+        """Those that are better read from the packed index. Tiers are in order, so only the first can be packed."""
+        if not self.packed or self.tiers[0] not in PACKED_TIERS:
+            return []
+        prefix = lexeme_prefix(self.tx.tenant_id, self.tiers[0])
+        lexemes = [prefix + form for form in forms]
+        return list(compress(lexemes, self.packed.layout.are_frequent(lexemes)))
+
+    def _queries_for_all(self, terms: Sequence[Forms]) -> list[str]:
+        conditions = [f"({_any_of(self._lexemes(forms))})" for forms in terms]
+        queries = [" & ".join(conditions)]
+        if len(terms) > 1:
+            # A passage that overflowed may have the terms in different parts. Those few are kept unchecked.
+            queries.append(f"{conditions[0]} & ({_any_of(self._lexemes([OVERFLOW_TERM]))})")
+        return queries
+
+    async def _holding_any(
+        self, lexemes_by_term: Sequence[Sequence[str]], ask: Callable[[list[str]], Awaitable[list[bytes]]]
+    ) -> list[Postings]:
+        probes_by_term = [_probes(lexemes) for lexemes in lexemes_by_term]
+        answers = iter(await ask([probe for probes in probes_by_term for probe in probes]))
+        return [self._within_corpus(b"".join(islice(answers, len(probes)))) for probes in probes_by_term]
+
+    async def _matching_unpacked(self, queries: list[str]) -> list[bytes]:
+        """As `_matching`, among the few passages that the packed index does not know."""
+        answers = [b""] * len(queries)
+        if self.packed and self.packed.unpacked_ids:
+            ids = self.packed.unpacked_ids
+            for number, rows in await self.tx.rows(_POSTINGS_BY_QUERY_AMONG, queries=queries, ids=ids):
+                answers[number - 1] = rows
+        return answers
+
+    @functools.cached_property
+    def _packed_sessions(self) -> NDArray[np.intp]:
+        """For each session of the packed index, its position in the corpus, or -1."""
+        assert self.packed
+        positions, is_searched = self.corpus.locate(self.packed.layout.session_ids)
+        return np.where(is_searched, positions, -1)
+
+    def _of_mask(self, mask: Mask) -> Postings:
+        """As `_within_corpus`, for passages of one tier of the packed index."""
+        assert self.packed
+        if not len(self.corpus) or not mask.any():
+            return Postings.empty()
+        layout = self.packed.layout
+        rows = np.flatnonzero(mask)
+        sessions = self._packed_sessions[layout.session_numbers[rows]]
+        is_searched = sessions >= 0
+        if self.stream_ids is not None:
+            is_searched &= np.isin(layout.windows[rows] >> SEQUENCE_BITS, list(self.stream_ids))
+        kept = np.flatnonzero(is_searched)
+        rows = rows[kept]
+        return Postings(layout.windows[rows], sessions[kept], layout.term_counts[rows].astype(float))
+
     async def _matching(self, queries: list[str]) -> list[bytes]:
         """For each tsquery, its packed postings in the whole tenant or repo, whoever may see them."""
         if not queries:
@@ -182,6 +276,11 @@ class IndexReader:
         starts_a_window = np.ones(len(rows), bool)
         starts_a_window[1:] = windows[1:] != windows[:-1]
         return everything.where(rows[starts_a_window])
+
+
+def _at_a_hash(probe: bytes) -> str:
+    """A pattern for `triples` in hexadecimal."""
+    return f"^(?:.{{6}})*{probe.hex()}"
 
 
 def _any_of(lexemes: Sequence[str]) -> str:
