@@ -6,10 +6,11 @@ import sys
 import traceback
 
 from tests.bench.harness import hardware
-from tests.faults import crashes, fuzzing, limits, links, load, outages, races, upkeep
+from tests.faults import crashes, fuzzing, limits, links, load, outages, packing, races, upkeep
 
 FAULTS = {
     "kills": crashes.kills,
+    "packing": packing.kills,
     "failover": crashes.failover,
     "redis": outages.redis_down,
     "disk": outages.disk_full,
