@@ -33,7 +33,7 @@ _Call = tuple[int, int]
 
 _ACTIVITIES = "activities"
 _HAS_FILE_NAME = "a.file_name = ANY(:file_names)"
-_HOLDS_SYMBOL = """EXISTS (SELECT FROM events e WHERE e.tenant_id = a.tenant_id AND e.stream_id = a.stream_id
+_HOLDS_SYMBOL = """EXISTS (SELECT FROM events e WHERE e.tenant_id = :tenant AND e.stream_id = a.stream_id
                            AND e.index = a.event_index AND strpos(e.text, :symbol) > 0 AND e.text ~ :pattern)"""
 _IN_WORKTREE = re.compile(r"(?:.*/)?\.?worktrees/[^/]+/")
 _LINE_NUMBERS = re.compile(r":\d+(?:[-:]\d+)?$")

@@ -17,7 +17,7 @@ _COPIED_FROM = "CASE WHEN st.agent_id = '' AND e.event_index < s.copied_events T
 _HAS_FILE_NAME = "e.file_name = ANY(:file_names)"
 _IS_RECENT_AND_OF_ANOTHER_FILE = "e.at BETWEEN :since AND :until AND e.file_name <> ALL(:file_names) AND e.added <> ''"
 _TOOK_EFFECT = """NOT EXISTS (
-    SELECT FROM activities a WHERE a.tenant_id = e.tenant_id AND a.stream_id = e.stream_id AND a.event_index = e.event_index
+    SELECT FROM activities a WHERE a.tenant_id = :tenant AND a.stream_id = e.stream_id AND a.event_index = e.event_index
     AND a.kind = 'failure' AND (NOT e.by_shell OR a.detail ^@ ANY(:never_ran)))"""
 
 

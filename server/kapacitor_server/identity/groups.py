@@ -15,7 +15,7 @@ _WITH_SLUG = "SELECT id, slug FROM groups WHERE tenant_id = :tenant AND slug = :
 _ALL_WITH_MEMBERS = """
     SELECT g.slug, ARRAY(SELECT m.username FROM group_members gm
                          JOIN members m ON m.tenant_id = gm.tenant_id AND m.id = gm.member_id
-                         WHERE gm.tenant_id = g.tenant_id AND gm.group_id = g.id ORDER BY m.username) AS members
+                         WHERE gm.tenant_id = :tenant AND gm.group_id = g.id ORDER BY m.username) AS members
     FROM groups g WHERE g.tenant_id = :tenant ORDER BY g.slug"""
 _CREATE = "INSERT INTO groups (tenant_id, slug) VALUES (:tenant, :slug) ON CONFLICT DO NOTHING RETURNING id"
 _DELETE = "DELETE FROM groups WHERE tenant_id = :tenant AND id = :id"

@@ -30,9 +30,11 @@ _SPEND_SIGNIN_LINK = """
     RETURNING member_id"""
 
 # An invitation holds only while its author is an admin. Otherwise a departing admin could keep one to come back with.
+# Sign-in asks this with no tenant. With one, naming it lets Citus route the statement.
 USABLE_INVITATION = """
     (l.member_id IS NULL AND l.expires_at > now() AND (l.created_by IS NULL OR EXISTS (
         SELECT FROM members author WHERE author.tenant_id = l.tenant_id AND author.id = l.created_by
+          AND (:tenant::bigint = 0 OR author.tenant_id = :tenant)
         AND author.role = 'admin' AND author.removed_at IS NULL AND author.suspended_at IS NULL)))"""
 """A condition on `links l`. Whatever lists, shows or spends an invitation uses it, so that they cannot disagree."""
 
@@ -44,7 +46,7 @@ _INVITATION_WITH_SECRET = f"""
 _REVOKE_INVITATION = "DELETE FROM links WHERE tenant_id = :tenant AND id = :id AND member_id IS NULL RETURNING 1"
 _SPEND_INVITATION = f"""
     WITH spent AS (DELETE FROM links l WHERE tenant_id = :tenant AND id = :id AND {USABLE_INVITATION} RETURNING *),
-         noted AS (INSERT INTO used_invitations (tenant_id, id, hash) SELECT tenant_id, id, hash FROM spent)
+         noted AS (INSERT INTO used_invitations (tenant_id, id, hash) SELECT tenant_id, id, hash FROM spent RETURNING id)
     SELECT role FROM spent"""
 _NOTE_JOINER = "UPDATE used_invitations SET member_id = :member_id WHERE tenant_id = :tenant AND id = :id"
 _JOINER = """

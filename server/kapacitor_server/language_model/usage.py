@@ -29,18 +29,22 @@ _HAS_ROOM = f"{_CALLS_TODAY} < :cap AND u.paused_until <= clock_timestamp()"
 _USAGE = f"""
     SELECT {_CALLS_TODAY} AS calls_today, failures, last_failure FROM model_usage u WHERE {_FOR_THE_PURPOSE}"""
 _MAY_CALL = f"SELECT coalesce((SELECT {_HAS_ROOM} FROM model_usage u WHERE {_FOR_THE_PURPOSE}), :cap > 0)"
+_START_COUNTING = f"""
+    INSERT INTO model_usage (tenant_id, purpose, day, calls, paused_until) VALUES (:tenant, :purpose, {_TODAY}, 0, 'epoch')
+    ON CONFLICT DO NOTHING"""
+_LOCK_IF_THERE_IS_ROOM = f"SELECT {_CALLS_TODAY} FROM model_usage u WHERE {_FOR_THE_PURPOSE} AND {_HAS_ROOM} FOR UPDATE"
 _COUNT_CALL = f"""
-    INSERT INTO model_usage AS u (tenant_id, purpose, day, calls, paused_until)
-    SELECT :tenant, :purpose, {_TODAY}, 1, now() + make_interval(secs => :alone_for) WHERE :cap > 0
-    ON CONFLICT (tenant_id, purpose) DO UPDATE
-    SET calls = {_CALLS_TODAY} + 1, day = greatest(u.day, excluded.day), paused_until = excluded.paused_until
-    WHERE {_HAS_ROOM} RETURNING true"""
+    UPDATE model_usage u
+    SET calls = :calls, day = greatest(u.day, {_TODAY}), paused_until = now() + make_interval(secs => :alone_for)
+    WHERE {_FOR_THE_PURPOSE}"""
 _RESUME = "UPDATE model_usage u SET failures = 0, last_failure = NULL, paused_until = now()"
 _SUCCEEDED = f"{_RESUME} WHERE {_FOR_THE_PURPOSE}"
 _FORGIVE = f"{_RESUME} WHERE u.tenant_id = :tenant AND u.failures > 0"
+# Citus refuses a sum of a column and a time that depends on the session's time zone.
 _FAILED = f"""
     UPDATE model_usage u SET failures = failures + 1, last_failure = :reason,
-        paused_until = now() + make_interval(secs => least({_FIRST_PAUSE_SECONDS} * 2 ^ least(failures, 20), :longest))
+        paused_until = (now() AT TIME ZONE 'UTC' + make_interval(
+            secs => least({_FIRST_PAUSE_SECONDS} * 2 ^ least(failures, 20), :longest))) AT TIME ZONE 'UTC'
     WHERE {_FOR_THE_PURPOSE}"""
 
 
@@ -65,7 +69,12 @@ async def may_call(tx: Tx, purpose: Purpose, cap: int) -> bool:
 
 async def count_call(tx: Tx, purpose: Purpose, cap: int, alone_for: float = 0) -> bool:
     """False over the cap or in a pause. No other call may start for `alone_for` seconds, or until this one ends."""
-    return bool(await tx.value(_COUNT_CALL, purpose=purpose, cap=cap, alone_for=alone_for))
+    await tx.run(_START_COUNTING, purpose=purpose)
+    calls_today = await tx.value(_LOCK_IF_THERE_IS_ROOM, purpose=purpose, cap=cap)
+    if calls_today is None:
+        return False
+    await tx.run(_COUNT_CALL, purpose=purpose, calls=calls_today + 1, alone_for=alone_for)
+    return True
 
 
 async def record_success(ctx: Context, purpose: Purpose) -> None:

@@ -36,12 +36,14 @@ _STANDING = f"""
     FROM {_OPEN_TO_NOTES} AND s.id = :session AND n.claim = :claim AND t.revision = :revision AND main.id = :stream"""
 
 # An attempt counts as failed from its start, so that one whose worker dies is put off like any other.
+# Citus allows neither the clock nor the session's time zone in DO UPDATE.
 _CLAIM = f"""
     INSERT INTO model_notes AS n (tenant_id, session_id, claim, attempts, retry_at)
     VALUES (:tenant, :session, :claim, 1, now() + make_interval(secs => {_FIRST_RETRY_SECONDS}))
     ON CONFLICT (tenant_id, session_id) DO UPDATE SET claim = :claim, attempts = n.attempts + 1,
-        retry_at = now() + make_interval(
-            secs => least({_FIRST_RETRY_SECONDS} * 4 ^ least(n.attempts, 10), {_LONGEST_RETRY_SECONDS}))"""
+        retry_at = (excluded.retry_at AT TIME ZONE 'UTC' + make_interval(
+            secs => least({_FIRST_RETRY_SECONDS} * 4 ^ least(n.attempts, 10), {_LONGEST_RETRY_SECONDS})
+                    - {_FIRST_RETRY_SECONDS})) AT TIME ZONE 'UTC'"""
 _THIS_CLAIM = "n.tenant_id = :tenant AND n.session_id = :session AND n.claim = :claim"
 _RELEASE = f"UPDATE model_notes n SET attempts = 0, retry_at = now() WHERE {_THIS_CLAIM}"
 _FINISH = f"""

@@ -31,7 +31,7 @@ _PAGE_OF_UNSUMMARISED = f"""
         FROM sessions s JOIN session_texts t ON t.tenant_id = s.tenant_id AND t.session_id = s.id
         WHERE {VISIBLE} AND s.owner_id = :member AND t.written_summary IS NULL
           AND s.public_id > :after AND (:only = '' OR s.public_id = :only)
-          AND EXISTS (SELECT FROM events e WHERE e.tenant_id = s.tenant_id AND e.stream_id = s.main_stream_id
+          AND EXISTS (SELECT FROM events e WHERE e.tenant_id = :tenant AND e.stream_id = s.main_stream_id
                       AND e.kind IN ('user', 'assistant'))
         ORDER BY s.public_id LIMIT {_PAGE}) s
     ORDER BY s.public_id"""

@@ -11,7 +11,7 @@ _READ_AT_EACH_END = 200
 PROMPTS_AND_FINAL_REPLIES = """
     SELECT index, kind, text FROM (
         SELECT index, kind, text, lead(kind) OVER (ORDER BY index) AS next_kind FROM events e
-        WHERE e.tenant_id = s.tenant_id AND e.stream_id = s.main_stream_id AND kind IN ('user', 'assistant')) said
+        WHERE e.tenant_id = :tenant AND e.stream_id = s.main_stream_id AND kind IN ('user', 'assistant')) said
     WHERE kind = 'user' OR next_kind IS DISTINCT FROM 'assistant'"""
 """Of the row of `sessions s`."""
 

@@ -43,10 +43,13 @@ _SAVE_DEVICE = """
     VALUES (:hash, :user_code, :client_id, :name, :scope, now() + :lifetime::interval)"""
 # The table is joined to itself to read the time of the poll before this one.
 _POLL_DEVICE = """
-    UPDATE device_codes d SET polled_at = now() FROM device_codes was WHERE d.hash = :hash AND was.hash = d.hash
-    RETURNING d.hash, coalesce(d.decided_in, 0) AS tenant_id, coalesce(d.decided_by, 0) AS member_id, d.client_id,
-              d.scope, d.name, d.user_code, d.approved, d.expires_at < now() AS expired,
-              coalesce(was.polled_at > now() - make_interval(secs => :shortest_gap), false) AS polled_too_soon"""
+    WITH polled AS (
+        UPDATE device_codes d SET polled_at = now() FROM device_codes was WHERE d.hash = :hash AND was.hash = d.hash
+        RETURNING d.*, was.polled_at AS polled_before)
+    SELECT hash, coalesce(decided_in, 0) AS tenant_id, coalesce(decided_by, 0) AS member_id, client_id,
+           scope, name, user_code, approved, expires_at < now() AS expired,
+           coalesce(polled_before > now() - make_interval(secs => :shortest_gap), false) AS polled_too_soon
+    FROM polled"""
 _DECIDE_DEVICE = """
     UPDATE device_codes SET approved = :approved, decided_in = :tenant, decided_by = :member
     WHERE user_code = :user_code AND approved IS NULL AND expires_at > now()"""

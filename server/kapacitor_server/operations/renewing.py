@@ -11,7 +11,7 @@ from kapacitor_server.sessions.wording import SUMMARY_VERSION
 
 _PAUSE_SECONDS = 0.02
 _HAS_OLDER_SUMMARY = """EXISTS (
-    SELECT FROM session_texts t WHERE t.tenant_id = s.tenant_id AND t.session_id = s.id AND t.summary_version < :version)"""
+    SELECT FROM session_texts t WHERE t.tenant_id = :tenant AND t.session_id = s.id AND t.summary_version < :version)"""
 
 
 async def renew_summaries(ctx: Context) -> None:

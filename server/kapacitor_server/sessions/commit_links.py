@@ -14,13 +14,14 @@ from kapacitor_server.sessions.model import Session
 LINK_SUBJECTS = TextColumns("commit_links", ("subject",), "session_id = :session")
 
 # The lock makes a session that is being deleted drop out, where the foreign key would fail.
-_SAVE = f"""
+_KEEP_SESSIONS = f"SELECT s.id FROM sessions s WHERE {VISIBLE} AND s.id = ANY(:sessions) ORDER BY s.id FOR KEY SHARE"
+_SAVE = """
     INSERT INTO commit_links (tenant_id, session_id, found_by, stream_id, sha, subject, committed_at, matched_lines, total_lines)
-    SELECT :tenant, s.id, :member, s.main_stream_id, l.sha, l.subject, l.committed_at, l.matched_lines, l.total_lines
+    SELECT s.tenant_id, s.id, :member, s.main_stream_id, l.sha, l.subject, l.committed_at, l.matched_lines, l.total_lines
     FROM unnest(:session_id::bigint[], :sha::text[], :subject::text[], :committed_at::timestamptz[],
                 :matched_lines::int[], :total_lines::int[]) AS l(id, sha, subject, committed_at, matched_lines, total_lines)
-    JOIN sessions s ON s.id = l.id AND s.main_stream_id IS NOT NULL AND {VISIBLE}
-    ORDER BY s.id, l.sha FOR KEY SHARE OF s
+    JOIN sessions s ON s.tenant_id = :tenant AND s.id = l.id AND s.main_stream_id IS NOT NULL AND s.id = ANY(:kept)
+    ORDER BY s.id, l.sha
     ON CONFLICT (tenant_id, session_id, found_by, sha) DO UPDATE SET
         stream_id = excluded.stream_id, matched_lines = excluded.matched_lines, total_lines = excluded.total_lines"""
 # A link rests on its finder's word, and may name a commit that they have not pushed. So only the owner's are shown to all.
@@ -44,7 +45,8 @@ class CommitLink(Struct, frozen=True):
 async def save_links(tx: Tx, links: Sequence[CommitLink]) -> None:
     distinct = {(link.session_id, link.sha): link for link in links}
     if distinct:
-        await tx.run(_SAVE, **as_columns(list(distinct.values())))
+        kept = await tx.column(_KEEP_SESSIONS, sessions=[link.session_id for link in links])
+        await tx.run(_SAVE, kept=kept, **as_columns(list(distinct.values())))
 
 
 async def links_of(tx: Tx, session: Session) -> list[CommitLink]:

@@ -14,7 +14,7 @@ from kapacitor_server.sessions.upload_rules import rules_for
 _RELATIVES = f"""
     SELECT {SESSION_COLUMNS}, s.predecessor_inherited,
            coalesce((SELECT min(st.started_at) FROM streams st
-                     WHERE st.tenant_id = s.tenant_id AND st.session_id = s.id AND st.live), s.started_at) AS first_event_at
+                     WHERE st.tenant_id = :tenant AND st.session_id = s.id AND st.live), s.started_at) AS first_event_at
     FROM {WITH_OWNER} WHERE s.tenant_id = :tenant AND s.owner_id = :member
     AND (s.id = :id OR s.chain_slug = :slug OR s.origin = :origin OR s.agent_key = :parent_key OR s.parent_key = :key
          OR s.id = :predecessor_id)"""

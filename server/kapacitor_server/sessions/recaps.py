@@ -24,7 +24,7 @@ _SPEECH_AND_EDITS = f"""
            left(e.text, CASE WHEN e.kind = 'tool_call' THEN 1500 ELSE 30000 END) AS text
     FROM {_LIVE_EVENTS} AND (e.kind IN ('user', 'assistant') OR (st.id, e.index) IN (
         SELECT a.stream_id, a.event_index FROM activities a
-        WHERE a.tenant_id = st.tenant_id AND a.stream_id = st.id AND a.kind = 'edit')) {_IN_ORDER}"""
+        WHERE a.tenant_id = :tenant AND a.stream_id = st.id AND a.kind = 'edit')) {_IN_ORDER}"""
 _FAILED_CALLS = f"""
     SELECT nullif(st.agent_id, '') AS agent_id, st.agent_type, e.index, e.kind, e.tool, e.files, e.at, left(e.text, 4000) AS text
     FROM {_LIVE_EVENTS} AND e.failed {_IN_ORDER}"""

@@ -24,7 +24,8 @@ _REPORTED = """
 _SAVE = """
     INSERT INTO session_status (tenant_id, owner_id, agent_key, state, note, reported_at)
     VALUES (:tenant, :member, :key, :state, :note, now())
-    ON CONFLICT (tenant_id, owner_id, agent_key) DO UPDATE SET state = :state, note = :note, reported_at = now()"""
+    ON CONFLICT (tenant_id, owner_id, agent_key) DO UPDATE
+    SET state = :state, note = :note, reported_at = excluded.reported_at"""
 _DELETE_ALL_OF_OWNER = "DELETE FROM session_status WHERE tenant_id = :tenant AND owner_id = :owner_id"
 _DELETE = f"{_DELETE_ALL_OF_OWNER} AND agent_key = :key"
 

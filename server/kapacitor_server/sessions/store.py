@@ -32,9 +32,7 @@ SESSION_TEXTS = TextColumns(
 
 _THIS_SESSION = "tenant_id = :tenant AND id = :session"
 _ITS_TEXTS = "tenant_id = :tenant AND session_id = :session"
-_AS_SESSIONS = (
-    f"SELECT {SESSION_COLUMNS} FROM changed s JOIN members o ON o.tenant_id = s.tenant_id AND o.id = s.owner_id"
-)
+_AS_SESSIONS = f"SELECT {SESSION_COLUMNS} FROM changed s JOIN members o ON o.tenant_id = :tenant AND o.id = s.owner_id"
 
 _CREATE = f"""
     WITH changed AS (
@@ -44,7 +42,8 @@ _CREATE = f"""
                 :visibility_chosen, :kept_private, :hidden, :modified_at, :modified_at)
         ON CONFLICT (tenant_id, public_key) DO NOTHING RETURNING *),
     texts AS (
-        INSERT INTO session_texts (tenant_id, session_id, agent_session_id) SELECT tenant_id, id, :agent_session_id FROM changed)
+        INSERT INTO session_texts (tenant_id, session_id, agent_session_id)
+        SELECT tenant_id, id, :agent_session_id FROM changed RETURNING session_id)
     {_AS_SESSIONS}"""
 _RECORD_UPLOAD = f"""
     WITH texts AS (

@@ -21,9 +21,9 @@ _TOUCHED_FILES = f"""
     mentions AS (
         SELECT e.tenant_id, e.stream_id, own.agent_id, e.index AS event_index, e.at, path,
                a.kind IS DISTINCT FROM 'read' OR e.tool ~* :writing_tool AS writes, a.kind = 'edit' AS in_history
-        FROM own JOIN events e ON e.tenant_id = own.tenant_id AND e.stream_id = own.id
+        FROM own JOIN events e ON e.tenant_id = :tenant AND e.stream_id = own.id
         CROSS JOIN unnest(e.files) AS path
-        LEFT JOIN activities a ON a.tenant_id = e.tenant_id AND a.stream_id = e.stream_id AND a.event_index = e.index
+        LEFT JOIN activities a ON a.tenant_id = :tenant AND a.stream_id = e.stream_id AND a.event_index = e.index
                               AND a.kind IN ('edit', 'read') AND a.subject = left(path, 500)
         UNION ALL
         SELECT a.tenant_id, a.stream_id, own.agent_id, a.event_index, a.at, a.subject, true, true

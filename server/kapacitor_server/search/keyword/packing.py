@@ -39,7 +39,7 @@ _LOG_ONE = f"""
     INSERT INTO passage_changes (tenant_id, passage_id, writer) VALUES (:tenant, :id, {_THIS_WRITER}) ON CONFLICT DO NOTHING"""
 _CLEAR_LOG = "DELETE FROM passage_changes WHERE tenant_id = :tenant"
 _TAKE_OFF_LOG = f"""{_CLEAR_LOG} AND passage_id BETWEEN :first AND :last
-    AND (passage_id, writer) IN (SELECT * FROM unnest(:ids::bigint[], :writers::bigint[]))"""
+    AND (passage_id, writer) IN (SELECT unnest(:ids::bigint[]), unnest(:writers::bigint[]))"""
 _PASSAGES = """
     SELECT id, session_id, term_count, convert_to(array_to_string(tsvector_to_array(tsv), ' '), 'UTF8') AS lexemes,
            coalesce(triples, '') AS triples
