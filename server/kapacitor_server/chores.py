@@ -33,7 +33,7 @@ async def run_chores(services: Services) -> None:
         _for_each_tenant(erase_expired): 3600,
         _for_each_tenant(renew_summaries): 300,
         _for_each_tenant(backfill_edits): 60,
-        merge_recent_entries: 1,
+        merge_recent_entries: 5 if services.db.is_distributed else 1,  # On Citus it connects to each worker anew.
         _for_active_tenants(keep_index_current): 2,
     }
     if settings.github_client_id:

@@ -1,4 +1,4 @@
-"""`serve` and `migrate`."""
+"""`serve`, `migrate` and `distribute`."""
 
 import os
 import signal
@@ -155,4 +155,25 @@ def migrate() -> None:
         )
 
 
-COMMANDS = [serve, migrate]
+@click.command()
+@click.option(
+    "--shards",
+    default=32,
+    type=click.IntRange(1, 1024),
+    metavar="N",
+    show_default=True,
+    help="Into how many parts the tenants are divided. No more workers than this can share them.",
+)
+def distribute(shards: int) -> None:
+    """Spread the tenants over the workers of a Citus cluster: all of them, or none.
+
+    KAPACITOR_DATABASE_URL names the coordinator. Stop all servers first. It is safe to repeat.
+    """
+    url = load_settings().database_url
+    if not url:
+        raise SetupError("Set KAPACITOR_DATABASE_URL to the coordinator of a Citus cluster. See docs/citus.md.")
+    has_changed = schema.distribute(url, shards)
+    click.echo(f"The database is {'now' if has_changed else 'already'} distributed by tenant.", err=True)
+
+
+COMMANDS = [serve, migrate, distribute]

@@ -11,11 +11,14 @@ from alembic.config import Config
 from alembic.script import ScriptDirectory
 
 from kapacitor_server import database_urls
+from kapacitor_server.db import citus
 from kapacitor_server.db.pool import TABLE_OWNER_IF_PRIVILEGED
+from kapacitor_server.db.scripts import statements_of
 from kapacitor_server.problems import SetupError
 
 _MIGRATION_LOCK = 0x6B6170
 _OLDEST_POSTGRES = 15
+_FIRST_REVISION_FOR_CITUS = "0017"
 
 # The files in `migrations/` that need pgvector, each with the tables that it creates. A database may lack them all.
 _SEMANTIC_FILES = {
@@ -40,8 +43,21 @@ def _scripts() -> ScriptDirectory:
 
 
 def run_sql_beside(migration_file: str) -> None:
-    sql = Path(migration_file).with_suffix(".sql").read_text()
-    op.get_bind().exec_driver_sql(sql, execution_options={"no_parameters": True})
+    _run_file(op.get_bind(), Path(migration_file).with_suffix(".sql"))
+
+
+def for_each_tenant() -> Iterator[int]:
+    """For a migration that changes rows. Row-level security shows it those of the tenant that was last yielded."""
+    run = op.get_bind().exec_driver_sql
+    for tenant in run("SELECT id FROM tenants").scalars().all():
+        run(f"SET LOCAL kapacitor.tenant = {int(tenant)}")  # Citus would not pass set_config() on.
+        yield tenant
+
+
+def _run_file(connection: sqlalchemy.Connection, path: Path) -> None:
+    script = path.read_text()
+    for sql in statements_of(script) if citus.is_distributed(connection) else [script]:
+        connection.exec_driver_sql(sql, execution_options={"no_parameters": True})
 
 
 @contextmanager
@@ -116,13 +132,30 @@ def as_owner(connection: sqlalchemy.Connection) -> Iterator[None]:
     connection.exec_driver_sql("SET LOCAL ROLE NONE")
 
 
+@contextmanager
+def _changing_schema(connection: sqlalchemy.Connection) -> Iterator[None]:
+    with as_owner(connection):
+        if not citus.is_distributed(connection):
+            yield
+            return
+        citus.reach_workers(connection)
+        yield
+        citus.distribute_the_rest(connection, Path(_scripts().dir))
+
+
+def _create_extension(connection: sqlalchemy.Connection, name: str) -> None:
+    """Citus passes even IF NOT EXISTS on to workers, where we may lack the right. It copies what a table needs."""
+    if not connection.exec_driver_sql("SELECT 1 FROM pg_extension WHERE extname = %s", (name,)).scalar():
+        connection.exec_driver_sql(f"CREATE EXTENSION {name}")
+
+
 def upgrade(connection: sqlalchemy.Connection, revision: str = "head") -> None:
     if not _needs_upgrade(connection):
         return
-    connection.exec_driver_sql("CREATE EXTENSION IF NOT EXISTS btree_gin")
+    _create_extension(connection, "btree_gin")
     config = _config()
     config.attributes["connection"] = connection
-    with as_owner(connection):
+    with _changing_schema(connection):
         command.upgrade(config, revision)
 
 
@@ -132,7 +165,7 @@ def enable_pgvector(connection: sqlalchemy.Connection, semantic: bool | None) ->
         return False
     try:
         with connection.begin_nested():
-            connection.exec_driver_sql("CREATE EXTENSION IF NOT EXISTS vector")
+            _create_extension(connection, "vector")
             connection.exec_driver_sql("SELECT 'halfvec'::regtype")
     except sqlalchemy.exc.DBAPIError:
         if semantic is None:
@@ -149,8 +182,8 @@ def add_semantic_tables(connection: sqlalchemy.Connection) -> None:
     run = connection.exec_driver_sql
     for file, (first_table, *_) in _SEMANTIC_FILES.items():
         if run("SELECT to_regclass(%s)", (first_table,)).scalar() is None:
-            with as_owner(connection):
-                run((Path(_scripts().dir) / file).read_text(), execution_options={"no_parameters": True})
+            with _changing_schema(connection):
+                _run_file(connection, Path(_scripts().dir) / file)
 
 
 def migrate(url: str, semantic: bool | None = False) -> bool:
@@ -167,4 +200,22 @@ def migrate(url: str, semantic: bool | None = False) -> bool:
             if semantic:
                 raise
             return False
+    return True
+
+
+def distribute(url: str, shards: int) -> bool:
+    """Spreads the tenants over the workers of a Citus cluster, in one transaction. False if they are spread already."""
+    with transaction(url) as connection:
+        citus.require_cluster(connection)
+        lock_schema(connection)
+        if citus.is_distributed(connection):
+            return False
+        upgrade(connection)
+        citus.require_ready_to_distribute(connection)
+        run = connection.exec_driver_sql
+        run("SET LOCAL statement_timeout = 0")
+        with as_owner(connection):
+            citus.distribute(connection, Path(_scripts().dir), shards)
+            # Earlier releases do not tell the workers which tenant they serve.
+            run("UPDATE oldest_compatible SET revision = greatest(revision, %s)", (_FIRST_REVISION_FOR_CITUS,))
     return True

@@ -6,7 +6,7 @@ import logging
 import re
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
-from typing import Any, LiteralString, TypeVar
+from typing import Any, LiteralString, NamedTuple, TypeVar
 
 import asyncpg
 
@@ -34,9 +34,11 @@ _OUTAGES = (
     asyncpg.ReadOnlySQLTransactionError,
     asyncpg.TargetServerAttributeNotMatched,
 )
+_LOST_WORKER = re.compile("could not (commit transaction|make changes to shard)|failure on connection")
+"""Citus reports these as internal errors."""
 _STATEMENT_SECONDS = 60
 _LOCK_WAIT_SECONDS = 5
-_APPLICATION = "kapacitor-server"
+APPLICATION = "kapacitor-server"
 # Between a statement's preparation and its values, a connection counts as active, and no timeout of PostgreSQL's runs.
 _END_SILENT_CONNECTIONS = """
     SELECT pg_terminate_backend(pid) FROM pg_stat_activity
@@ -49,10 +51,29 @@ TABLE_OWNER_IF_PRIVILEGED = """
                     'pg_database_owner')
     FROM pg_roles WHERE rolname = current_user AND (rolsuper OR rolbypassrls)"""
 """A superuser bypasses row-level security, so it works as the tables' ordinary owner instead."""
+HAS_CITUS = "SELECT EXISTS (SELECT FROM pg_extension WHERE extname = 'citus')"
+IS_DISTRIBUTED = "SELECT EXISTS (SELECT FROM pg_dist_partition WHERE logicalrelid = to_regclass('tenants'))"
+# Later settings reach the worker. It is used through one connection, so that a read-only transaction has one snapshot.
+_REACH_WORKERS = """
+    SET LOCAL citus.max_adaptive_executor_pool_size = 1; SET LOCAL citus.node_connection_timeout = '3s';
+    SET LOCAL citus.propagate_set_commands = 'local';"""
+# A snapshot and row locks are one worker's. So this share lock keeps the tenant from moving until the transaction ends.
+# A move can be long, and waiting for it would take up the connections that other tenants need.
+_HOLD_TENANT_IN_PLACE = """
+    SET LOCAL lock_timeout = '200ms';
+    SELECT lock_shard_metadata(5, ARRAY[get_shard_id_for_distribution_column('members', {}::bigint)]);
+    SET LOCAL lock_timeout TO DEFAULT;"""
+_INSERTS_A_QUERY = re.compile(
+    r"(?:\A|\))\s*INSERT INTO [\w ]+\([^)]*\)\s*SELECT\b(?!.*\b(ON CONFLICT|RETURNING)\b)", re.DOTALL
+)
 
 
 @functools.lru_cache(maxsize=1024)
-def _numbered(sql: str) -> tuple[str, tuple[str, ...]]:
+def for_driver(sql: str, is_distributed: bool) -> tuple[str, tuple[str, ...]]:
+    """The statement with numbered parameters, and their names."""
+    if is_distributed and _INSERTS_A_QUERY.search(sql):
+        # Citus would send these rows by COPY, which row-level security forbids. If it has to answer, it uses INSERT.
+        sql += " RETURNING NULL"
     names = tuple(dict.fromkeys(_PARAMETER.findall(sql)))
     return _PARAMETER.sub(lambda match: f"${names.index(match[1]) + 1}", sql), names
 
@@ -63,8 +84,11 @@ class Tx:
     The SQL is a named constant, or is composed of such constants. Values only ever travel as parameters.
     """
 
-    def __init__(self, connection: Any, turn: asyncio.Lock, tenant_id: int | None, member_id: int | None) -> None:
+    def __init__(
+        self, connection: Any, turn: asyncio.Lock, tenant_id: int | None, member_id: int | None, is_distributed: bool
+    ) -> None:
         self._connection = connection
+        self.is_distributed = is_distributed
         self._turn = turn
         self.tenant_id = tenant_id or 0
         self.member_id = member_id
@@ -72,7 +96,7 @@ class Tx:
         """Topics on which live viewers are woken, once this commits."""
 
     def _bind(self, sql: LiteralString, values: dict[str, Any]) -> list[Any]:
-        numbered, names = _numbered(sql)
+        numbered, names = for_driver(sql, self.is_distributed)
         values = {**values, "tenant": self.tenant_id, "member": self.member_id}
         return [numbered, *(values[name] for name in names)]
 
@@ -122,17 +146,23 @@ class Tx:
         return bool(await self.value(_TRY_LOCK, name=name))
 
 
+class _Setup(NamedTuple):
+    role: str | None
+    """The role to work as, if it is not the one that connects."""
+    is_pooled: bool
+    """A pooler stands between, which may not keep prepared statements."""
+    is_distributed: bool
+
+
 class Database:
-    def __init__(self, pool: "asyncpg.Pool[Row]", role: str | None, timeout: float) -> None:
+    def __init__(self, pool: "asyncpg.Pool[Row]", setup: _Setup, timeout: float) -> None:
         self._pool = pool
         self._timeout = timeout
+        self.is_distributed = setup.is_distributed
         # Nothing is set for longer than a transaction, so PgBouncer can share the connections.
-        self._preamble = (
-            f"SET LOCAL jit = off; SET LOCAL statement_timeout = '{_STATEMENT_SECONDS}s';"
-            f"SET LOCAL idle_in_transaction_session_timeout = '{heartbeat.IDLE_SECONDS}s';"
-        )
-        if role:
-            self._preamble += f"SET LOCAL ROLE {role};"
+        self._preamble = f"SET LOCAL idle_in_transaction_session_timeout = '{heartbeat.IDLE_SECONDS}s';"
+        if setup.role:
+            self._preamble += f"SET LOCAL ROLE {setup.role};"
 
     @classmethod
     @asynccontextmanager
@@ -140,7 +170,7 @@ class Database:
         async def keep_as_is(connection: object) -> None:
             """There is no session state to reset."""
 
-        role, is_pooled = await _probe(url)
+        setup = await _probe(url)
         pool = await asyncpg.create_pool(
             database_urls.for_both_drivers(url),
             min_size=1,
@@ -148,11 +178,11 @@ class Database:
             reset=keep_as_is,
             timeout=database_urls.connect_seconds(url, timeout),
             command_timeout=_STATEMENT_SECONDS + 5,
-            statement_cache_size=0 if is_pooled else 200,
-            server_settings={"application_name": _APPLICATION},
+            statement_cache_size=0 if setup.is_pooled else 200,
+            server_settings={"application_name": APPLICATION},
         )
         try:
-            yield cls(pool, role, timeout)
+            yield cls(pool, setup, timeout)
         finally:
             try:
                 await asyncio.wait_for(pool.close(), 5)
@@ -168,25 +198,22 @@ class Database:
         self, tenant_id: int | None, member_id: int | None = None, *, read_only: bool = False
     ) -> AsyncIterator[Tx]:
         """Commits when the block ends. A read-only one sees a single snapshot. With no tenant, no tenant's rows."""
-        begin = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;" if read_only else "BEGIN;"
-        if member_id and not read_only:
-            # A request that waits for a lock holds a connection, and its client will try again. The operator's
-            # commands wait, because they have to visit even a session that a long upload holds.
-            begin += f"SET LOCAL lock_timeout = '{_LOCK_WAIT_SECONDS}s';"
-        tenant = f"SET LOCAL kapacitor.tenant = '{int(tenant_id) if tenant_id else ''}'"
         metrics.TRANSACTIONS.inc()
         try:
             async with self._pool.acquire(timeout=self._timeout) as connection:
                 try:
-                    # This timeout catches a database that hangs, and a pooler with no connection to spare.
-                    await connection.execute(begin + self._preamble + tenant, timeout=self._timeout)
+                    for statements in self._opening(tenant_id, member_id, read_only):
+                        # This timeout catches a database that hangs, and a pooler with no connection to spare.
+                        await connection.execute(statements, timeout=self._timeout)
                     async with heartbeat.heartbeat(connection) as turn:
-                        yield Tx(connection, turn, tenant_id, member_id)
+                        yield Tx(connection, turn, tenant_id, member_id, self.is_distributed)
                 except BaseException as error:
                     await _roll_back(connection, has_answered=not isinstance(error, TimeoutError))
                     raise
                 await connection.execute("COMMIT")
-        except _OUTAGES as error:
+        except Exception as error:
+            if not _is_outage(error):
+                raise
             log.warning("database unavailable: %s", type(error).__name__)
             metrics.OUTAGES.labels("database").inc()
             if isinstance(error, asyncpg.ReadOnlySQLTransactionError):
@@ -200,16 +227,37 @@ class Database:
         finally:
             metrics.TRANSACTIONS.dec()
 
+    def _opening(self, tenant_id: int | None, member_id: int | None, read_only: bool) -> list[str]:
+        """The messages that begin a transaction."""
+        begin = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;" if read_only else "BEGIN;"
+        settings = f"SET LOCAL jit = off; SET LOCAL statement_timeout = '{_STATEMENT_SECONDS}s';"
+        settings += f"SET LOCAL kapacitor.tenant = '{int(tenant_id) if tenant_id else ''}';"
+        if member_id and not read_only:
+            # A request that waits for a lock holds a connection, and its client will try again. The operator's
+            # commands wait, because they have to visit even a session that a long upload holds.
+            settings += f"SET LOCAL lock_timeout = '{_LOCK_WAIT_SECONDS}s';"
+        if not self.is_distributed:
+            return [begin + self._preamble + settings]
+        hold = _HOLD_TENANT_IN_PLACE.format(int(tenant_id)) if tenant_id else ""
+        # Citus sends a worker the whole message that a setting came in. The preamble must not be in that one, as no
+        # heartbeat reaches a worker.
+        return [begin + self._preamble + hold + _REACH_WORKERS, settings]
+
     async def _end_silent_connections(self) -> None:
         """One of them may hold the lock that a request has just given up on."""
         with suppress(*_OUTAGES, asyncpg.PostgresError):
             # The transaction keeps the statement's two steps on one of a pooler's connections.
             async with asyncio.timeout(self._timeout), self._pool.acquire() as connection, connection.transaction():
-                await connection.execute(_END_SILENT_CONNECTIONS, _APPLICATION, heartbeat.IDLE_SECONDS)
+                await connection.execute(_END_SILENT_CONNECTIONS, APPLICATION, heartbeat.IDLE_SECONDS)
 
 
-async def _probe(url: str) -> tuple[str | None, bool]:
-    """The role to work as, and whether a pooler stands between, which may not keep prepared statements."""
+def _is_outage(error: Exception) -> bool:
+    if isinstance(error, asyncpg.InternalServerError):
+        return bool(_LOST_WORKER.search(str(error)))
+    return isinstance(error, _OUTAGES)
+
+
+async def _probe(url: str) -> _Setup:
     try:
         connection = await asyncpg.connect(
             database_urls.for_both_drivers(url), timeout=database_urls.connect_seconds(url), statement_cache_size=0
@@ -228,7 +276,8 @@ async def _probe(url: str) -> tuple[str | None, bool]:
                     f"The tables at KAPACITOR_DATABASE_URL belong to {role}, which bypasses row-level security. "
                     "Give them to an ordinary role, or back them up and restore them into a new database."
                 )
-            return role, is_pooled
+            is_distributed = await connection.fetchval(HAS_CITUS) and await connection.fetchval(IS_DISTRIBUTED)
+            return _Setup(role, is_pooled, is_distributed)
     finally:
         await connection.close()
 

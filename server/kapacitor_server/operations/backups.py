@@ -14,8 +14,9 @@ from typing import IO, Any, BinaryIO, LiteralString
 import msgspec
 import psycopg
 import sqlalchemy
-from psycopg.sql import SQL, Composed, Identifier
+from psycopg.sql import SQL, Composed, Identifier, Literal
 
+from kapacitor_server.db import citus
 from kapacitor_server.db import migrate as schema
 from kapacitor_server.problems import SetupError
 
@@ -45,11 +46,11 @@ _TABLES = """
     ORDER BY 1"""
 _SEQUENCES = "SELECT sequencename, last_value FROM pg_sequences WHERE schemaname = current_schema() AND last_value > 0"
 _TENANT_IDS = "SELECT id FROM tenants ORDER BY id"
-_ACT_IN_TENANT = "SELECT set_config('kapacitor.tenant', %s, true)"
+_ACT_IN_TENANT = SQL("SET LOCAL kapacitor.tenant = {}")
 _SET_SEQUENCE = "SELECT setval(quote_ident(%s), %s)"
 # Templates for `Table.statement`, which quotes the names that it puts in.
 _COPY_OUT = "COPY (SELECT {columns} FROM {table}) TO STDOUT"
-_COPY_OUT_TENANT = "COPY (SELECT {columns} FROM {table} WHERE tenant_id = current_tenant()) TO STDOUT"
+_COPY_OUT_TENANT = "COPY (SELECT {columns} FROM {table} WHERE tenant_id = {tenant}) TO STDOUT"
 _COPY_IN = "COPY {table} ({columns}) FROM STDIN"
 _LIFT_ROW_SECURITY = "ALTER TABLE {table} NO FORCE ROW LEVEL SECURITY"
 _FORCE_ROW_SECURITY = "ALTER TABLE {table} FORCE ROW LEVEL SECURITY"
@@ -71,8 +72,9 @@ class Table(msgspec.Struct):
     def holds_tenant_data(self) -> bool:
         return "tenant_id" in self.columns
 
-    def statement(self, template: LiteralString) -> Composed:
-        return SQL(template).format(table=Identifier(self.name), columns=SQL(", ").join(map(Identifier, self.columns)))
+    def statement(self, template: LiteralString, tenant_id: int | None = None) -> Composed:
+        columns = SQL(", ").join(map(Identifier, self.columns))
+        return SQL(template).format(table=Identifier(self.name), columns=columns, tenant=Literal(tenant_id))
 
 
 class Manifest(msgspec.Struct):
@@ -100,20 +102,28 @@ def _cursor(connection: sqlalchemy.Connection) -> psycopg.Cursor[Any]:
 
 
 def write_backup(url: str, file: BinaryIO) -> Manifest:
-    """One snapshot, taken while servers run."""
+    """One snapshot, taken while servers run. On Citus it is one for each worker, and so for each tenant."""
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         with schema.transaction(url) as connection:
+            connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY")
+            placements = citus.placements(connection)
             manifest = _write_tables(connection, archive)
+        with schema.transaction(url) as connection:
+            if not placements <= citus.placements(connection):  # Its tables would be of two workers' snapshots.
+                raise SetupError(
+                    "A tenant moved to another worker meanwhile. Back up again once the rebalance is over."
+                )
         archive.writestr(_MANIFEST, msgspec.json.format(msgspec.json.encode(manifest)))
     return manifest
 
 
 def _write_tables(connection: sqlalchemy.Connection, archive: zipfile.ZipFile) -> Manifest:
-    connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY")
     revision = schema.stored_revision(connection)
     if not revision:
         raise SetupError("The database holds no Kapacitor data. Check KAPACITOR_DATABASE_URL.")
     schema.act_as_owner(connection)
+    if citus.is_distributed(connection):
+        citus.reach_workers(connection)
     cursor = _cursor(connection)
     tables = _tables_parents_first(cursor)
     tenant_ids = [tenant_id for (tenant_id,) in cursor.execute(_TENANT_IDS)]
@@ -123,8 +133,8 @@ def _write_tables(connection: sqlalchemy.Connection, archive: zipfile.ZipFile) -
                 table.rows = _copy_out(cursor, table.statement(_COPY_OUT), entry)
                 continue
             for tenant_id in tenant_ids:  # row-level security shows one tenant at a time
-                cursor.execute(_ACT_IN_TENANT, [str(tenant_id)])
-                table.rows += _copy_out(cursor, table.statement(_COPY_OUT_TENANT), entry)
+                cursor.execute(_ACT_IN_TENANT.format(tenant_id))
+                table.rows += _copy_out(cursor, table.statement(_COPY_OUT_TENANT, tenant_id), entry)
     sequences = dict(cursor.execute(_SEQUENCES).fetchall())
     return Manifest(FORMAT, revision, datetime.now(UTC), tables, sequences)
 
@@ -173,6 +183,8 @@ def _prepare_empty(connection: sqlalchemy.Connection, revision: str) -> None:
     schema.lock_schema(connection)
     stored = schema.stored_revision(connection)
     elsewhere = "Point KAPACITOR_DATABASE_URL at a new one, or KAPACITOR_DATA_DIR at a new folder"
+    if citus.is_distributed(connection):
+        raise SetupError(f"A backup is restored before 'distribute' is run on a database. {elsewhere}.")
     if stored and connection.exec_driver_sql(_TENANT_IDS).first():
         raise SetupError(f"A backup is restored only into an empty database. {elsewhere}.")
     if stored and stored != revision:

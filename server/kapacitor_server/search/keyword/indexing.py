@@ -37,12 +37,16 @@ _TERMS_BY_TIER = """
     SELECT id & 3 AS tier, sum(term_count) FROM passages WHERE tenant_id = :tenant AND session_id = :session AND part = 0
     AND id & 3 = ANY(:tiers) GROUP BY tier"""
 _MERGE_PENDING_LIST = "SELECT gin_clean_pending_list('passages_terms')"
+_MERGE_PENDING_LISTS_OF_SHARDS = """
+    SELECT run_command_on_workers($$
+        SELECT count(gin_clean_pending_list(indexrelid)) FROM pg_index
+        WHERE indexrelid::regclass::text ~ '^passages_terms_[0-9]+$' $$)"""
 
 
 async def merge_recent_entries(services: Services) -> None:
     """GIN appends new entries to a list, which is quick to write but which every lookup has to scan."""
     async with services.db.transaction(None) as tx:
-        await tx.run(_MERGE_PENDING_LIST)
+        await tx.run(_MERGE_PENDING_LISTS_OF_SHARDS if tx.is_distributed else _MERGE_PENDING_LIST)
 
 
 class SessionIndex:
