@@ -3,7 +3,7 @@ BIN := .venv/bin
 SYNC_SERVER := $(UV) sync --quiet --locked --inexact --no-dev --extra server
 AGENTS ?= .tools/agents
 
-.PHONY: run demo install test test-release test-agents lint format generate bench faults environment
+.PHONY: run demo install test test-release test-citus test-agents lint format generate bench faults environment
 
 run: ## Start the server. ARGS="--port 5200" passes options on.
 	@case "$$(printf %s "$$KAPACITOR_SEMANTIC" | tr A-Z a-z)" in \
@@ -23,6 +23,9 @@ test: environment ## ARGS=--containers uses Docker in place of the downloaded Po
 
 test-release: environment ## Checks the working tree against each release, which it builds from git history.
 	$(BIN)/pytest -n 2 --dist loadfile tests/release/check_*.py $(ARGS)
+
+test-citus: environment ## Needs a PostgreSQL with Citus in KAPACITOR_PROGRAMS_DIR. See docs/citus.md.
+	$(BIN)/pytest --citus tests/citus/check_*.py $(addprefix tests/,access ingest search memory identity oauth) $(ARGS)
 
 test-agents: environment ## Real agents and Kurrent's client, offline. Needs Linux, root, npm, jq and ip.
 	npm install --silent --prefix $(AGENTS) @anthropic-ai/claude-code @openai/codex @google/gemini-cli opencode-ai

@@ -115,7 +115,7 @@ def test_a_parents_upload_and_a_change_to_its_fork_do_not_deadlock(server, team,
 
     # Holding the fork's row lines both requests up behind it, so that they are sure to meet.
     with ThreadPoolExecutor() as pool, psycopg.connect(url) as holder:
-        holder.execute("SELECT set_config('kapacitor.tenant', %s, true)", [str(team.ctx.caller.tenant_id)])
+        holder.execute(team.entering)
         holder.execute("SELECT FROM sessions WHERE public_id = %s FOR NO KEY UPDATE", [fork])
         changed = pool.submit(CHANGES_TO_A_FORK[change], ada, fork, as_lines(fork_records))
         wait_for(lambda: waiting() >= 1)

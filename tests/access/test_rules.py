@@ -161,10 +161,11 @@ def test_row_level_security_is_a_second_lock(operator, server, team, ada, tmp_pa
         assert connection.execute("SELECT count(*) FROM passages").fetchone() == (0,)
 
 
+@pytest.mark.not_on_citus("the worker counts the scans")
 def test_term_lookups_use_the_index_under_row_level_security(server, team, ada):
     ada.upload("heron")
     with psycopg.connect(server.settings["database_url"]) as connection:
-        connection.execute("SELECT set_config('kapacitor.tenant', %s, true)", [str(team.ctx.caller.tenant_id)])
+        connection.execute(team.entering)
         connection.execute(
             "SELECT passages_matching(ARRAY['x'::tsquery], NULL), passages_matching(ARRAY['x'::tsquery], 1)"
         )

@@ -39,7 +39,7 @@ def has_access(team, providers):
 
 
 def let_a_day_pass(team):
-    team.sql("UPDATE identities SET unconfirmed_since = unconfirmed_since - interval '25 hours'")
+    team.sql("UPDATE identities SET unconfirmed_since = now() - interval '25 hours' WHERE unconfirmed_since < now()")
 
 
 def audited(team, action):

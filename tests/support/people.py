@@ -48,10 +48,15 @@ class Team:
         token = self.do(grants.create_api_token, "test", "full", username).token
         return Person(self.operator.server.url, token, username, self.folder / f"{self.slug}-{username}")
 
+    @property
+    def entering(self):
+        """The statements that put a transaction inside this tenant, on one PostgreSQL or on Citus."""
+        return f"SET LOCAL citus.propagate_set_commands = 'local'; SET LOCAL kapacitor.tenant = {self.ctx.caller.tenant_id}"
+
     def sql(self, query, parameters=None):
         """As the application's role, inside this tenant."""
         with psycopg.connect(self.operator.server.settings["database_url"]) as connection:
-            connection.execute("SELECT set_config('kapacitor.tenant', %s, true)", [str(self.ctx.caller.tenant_id)])
+            connection.execute(self.entering)
             cursor = connection.execute(query, parameters)
             return cursor.fetchall() if cursor.description else None
 

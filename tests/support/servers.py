@@ -82,6 +82,10 @@ class Stores:
                 admin.execute("CREATE EXTENSION vector")
         return self.url(name)
 
+    def database_to_serve(self, with_pgvector=False):
+        """For the servers that most tests share."""
+        return self.new_database(with_pgvector)
+
     def as_superuser(self, url):
         return self.url(conninfo_to_dict(url)["dbname"], conninfo_to_dict(self.admin_url)["user"])
 
