@@ -54,6 +54,8 @@ _COPY_OUT_TENANT = "COPY (SELECT {columns} FROM {table} WHERE tenant_id = {tenan
 _COPY_IN = "COPY {table} ({columns}) FROM STDIN"
 _LIFT_ROW_SECURITY = "ALTER TABLE {table} NO FORCE ROW LEVEL SECURITY"
 _FORCE_ROW_SECURITY = "ALTER TABLE {table} FORCE ROW LEVEL SECURITY"
+_DISABLE_TRIGGERS = "ALTER TABLE {table} DISABLE TRIGGER USER"
+_ENABLE_TRIGGERS = "ALTER TABLE {table} ENABLE TRIGGER USER"
 _ANALYZE = "ANALYZE {table}"
 _PLAIN_SETTINGS = """SET LOCAL statement_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = 0;
                      SET LOCAL DateStyle = ISO; SET LOCAL client_encoding = 'UTF8'"""
@@ -206,6 +208,8 @@ def _load(cursor: psycopg.Cursor[Any], archive: zipfile.ZipFile, table: Table) -
     # COPY refuses to write under row-level security. No one else sees it lifted: this is one transaction.
     if table.holds_tenant_data:
         cursor.execute(table.statement(_LIFT_ROW_SECURITY))
+        # They log changes for what is derived, of which there is nothing yet, and they need a tenant to be set.
+        cursor.execute(table.statement(_DISABLE_TRIGGERS))
     with (
         archive.open(table.entry) as entry,
         cursor.copy(table.statement(_COPY_IN)) as copy,
@@ -217,3 +221,4 @@ def _load(cursor: psycopg.Cursor[Any], archive: zipfile.ZipFile, table: Table) -
     cursor.execute(table.statement(_ANALYZE))
     if table.holds_tenant_data:
         cursor.execute(table.statement(_FORCE_ROW_SECURITY))
+        cursor.execute(table.statement(_ENABLE_TRIGGERS))
