@@ -61,6 +61,10 @@ def wait_for_progress(clients):
     wait_for(lambda: all(c.statuses[200] >= count + 4 for c, count in zip(clients, before, strict=True)), 180)
 
 
+def statuses_of(clients):
+    return dict(sum((client.statuses for client in clients), Counter()))
+
+
 def answers(person):
     searches = [person.search(query)["hits"] for query in _QUERIES]
     return [[(hit["session_id"], hit["hit_event_index"], hit["snippet"]) for hit in hits] for hits in searches]
@@ -86,7 +90,7 @@ def test_a_worker_is_added_and_then_killed_under_traffic(stores, tmp_path):
                 others = [client for client in clients if client not in moved]
                 assert moved and others
                 wait_for_progress(clients)
-                print(f"\nUntil the rebalance had ended: {sum((client.statuses for client in clients), Counter())}")
+                print(f"\nUntil the rebalance had ended: moved {statuses_of(moved)}, others {statuses_of(others)}")
 
                 refusals_before = [client.statuses[503] for client in others]
                 newcomer.kill()
@@ -113,4 +117,4 @@ def test_a_worker_is_added_and_then_killed_under_traffic(stores, tmp_path):
                 assert answers(client.person) == answers(twin)
         assert '"unexpected error"' not in cluster.log.read_text()
     sessions = sum(len(client.acknowledged) for client in clients)
-    print(f"In all: {sum((client.statuses for client in clients), Counter())}; {sessions * 2 * _BATCH} events kept")
+    print(f"In all: {statuses_of(clients)}; {sessions * 2 * _BATCH} events kept")

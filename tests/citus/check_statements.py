@@ -22,6 +22,7 @@ _SAMPLES = {
 }
 # Sign-in looks across tenants, and the other is only the start of two statements.
 _ACROSS_TENANTS = {"identity.admission._CANDIDATE_TENANTS", "language_model.usage._RESUME"}
+_IN_THE_BACKGROUND = {"search.meaning.session_vectors._SAVE", "search.meaning.turn_vectors._SAVE_STEP"}
 
 
 def named_statements():
@@ -41,9 +42,10 @@ def plan_of(connection, statement):
         connection.execute(f"PREPARE named AS {for_driver(statement, is_distributed=False)[0]}")
     except _FRAGMENT:
         return None
+    sql, _ = for_driver(statement, is_distributed=True)
+    connection.execute(f"DEALLOCATE ALL; PREPARE named AS {sql}")
     (types,) = connection.execute("SELECT parameter_types::text[] FROM pg_prepared_statements").fetchone()
     samples = [f"('{sample_of(kind)}'::{kind})" for kind in types]
-    sql, _ = for_driver(statement, is_distributed=True)
     plan = connection.execute("EXPLAIN " + re.sub(r"\$(\d+)", lambda number: samples[int(number[1]) - 1], sql))
     return "\n".join(line for (line,) in plan)
 
@@ -69,6 +71,8 @@ def unroutable(url):
             shard_counts = re.findall(r"Task Count: (\d+)", plan)
             if any(int(count) > 1 for count in shard_counts) and name not in _ACROSS_TENANTS:
                 problems[name] = "goes to every shard"
+            if "pull to coordinator" in plan and name not in _IN_THE_BACKGROUND:
+                problems[name] = "waits for every shard that is being moved"
     assert planned > 300
     return problems
 

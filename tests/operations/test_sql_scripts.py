@@ -13,11 +13,18 @@ def test_a_script_is_split_only_between_statements():
     assert statements_of("\n\n".join(statements) + "\n") == statements
 
 
-def test_only_on_citus_does_an_insert_of_a_query_get_an_answer():
-    insert = "INSERT INTO events (tenant_id, text) SELECT :tenant, unnest(:texts)"
-    numbered = "INSERT INTO events (tenant_id, text) SELECT $1, unnest($2)"
-    assert for_driver(insert, is_distributed=False) == (numbered, ("tenant", "texts"))
-    assert for_driver(insert, is_distributed=True)[0] == f"{numbered} RETURNING NULL"
-    assert not for_driver(f"WITH added AS ({insert}) SELECT 1", is_distributed=True)[0].endswith("NULL")
-    for ending in (" ON CONFLICT DO NOTHING", " RETURNING index"):
-        assert for_driver(insert + ending, is_distributed=True)[0] == numbered + ending
+def test_only_on_citus_does_an_insert_read_its_tenant_from_a_table():
+    insert = "INSERT INTO events (tenant_id, text) SELECT"
+    one_row = "FROM (SELECT tenant_id AS its_id FROM members WHERE tenant_id = $2 LIMIT 1) this_tenant"
+
+    def on_citus(sql):
+        return " ".join(for_driver(sql, is_distributed=True)[0].split())
+
+    assert for_driver(f"{insert} :tenant, :text", is_distributed=False) == (f"{insert} $1, $2", ("tenant", "text"))
+    for ending, reworded in {
+        "": " RETURNING NULL",
+        "ON CONFLICT DO NOTHING": " ON CONFLICT DO NOTHING",
+        "FROM numbers": ", numbers RETURNING NULL",
+    }.items():
+        assert on_citus(f"{insert} :tenant, :text {ending}") == f"{insert} this_tenant.its_id, $1 {one_row}{reworded}"
+    assert on_citus(f"WITH added AS ({insert} 1, '') SELECT 1") == f"WITH added AS ({insert} 1, '') SELECT 1"

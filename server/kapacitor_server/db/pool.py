@@ -11,7 +11,7 @@ from typing import Any, LiteralString, NamedTuple, TypeVar
 import asyncpg
 
 from kapacitor_server import database_urls, metrics
-from kapacitor_server.db import heartbeat
+from kapacitor_server.db import citus_inserts, heartbeat
 from kapacitor_server.problems import SetupError, Unavailable
 
 log = logging.getLogger(__name__)
@@ -63,17 +63,13 @@ _HOLD_TENANT_IN_PLACE = """
     SET LOCAL lock_timeout = '200ms';
     SELECT lock_shard_metadata(5, ARRAY[get_shard_id_for_distribution_column('members', {}::bigint)]);
     SET LOCAL lock_timeout TO DEFAULT;"""
-_INSERTS_A_QUERY = re.compile(
-    r"(?:\A|\))\s*INSERT INTO [\w ]+\([^)]*\)\s*SELECT\b(?!.*\b(ON CONFLICT|RETURNING)\b)", re.DOTALL
-)
 
 
 @functools.lru_cache(maxsize=1024)
 def for_driver(sql: str, is_distributed: bool) -> tuple[str, tuple[str, ...]]:
     """The statement with numbered parameters, and their names."""
-    if is_distributed and _INSERTS_A_QUERY.search(sql):
-        # Citus would send these rows by COPY, which row-level security forbids. If it has to answer, it uses INSERT.
-        sql += " RETURNING NULL"
+    if is_distributed:
+        sql = citus_inserts.reworded(sql)
     names = tuple(dict.fromkeys(_PARAMETER.findall(sql)))
     return _PARAMETER.sub(lambda match: f"${names.index(match[1]) + 1}", sql), names
 

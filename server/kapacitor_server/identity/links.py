@@ -45,9 +45,8 @@ _INVITATION_WITH_SECRET = f"""
     WHERE tenant_id = :tenant AND hash = :hash AND {USABLE_INVITATION}"""
 _REVOKE_INVITATION = "DELETE FROM links WHERE tenant_id = :tenant AND id = :id AND member_id IS NULL RETURNING 1"
 _SPEND_INVITATION = f"""
-    WITH spent AS (DELETE FROM links l WHERE tenant_id = :tenant AND id = :id AND {USABLE_INVITATION} RETURNING *),
-         noted AS (INSERT INTO used_invitations (tenant_id, id, hash) SELECT tenant_id, id, hash FROM spent RETURNING id)
-    SELECT role FROM spent"""
+    DELETE FROM links l WHERE tenant_id = :tenant AND id = :id AND {USABLE_INVITATION} RETURNING role, hash"""
+_NOTE_USE = "INSERT INTO used_invitations (tenant_id, id, hash) VALUES (:tenant, :id, :hash)"
 _NOTE_JOINER = "UPDATE used_invitations SET member_id = :member_id WHERE tenant_id = :tenant AND id = :id"
 _JOINER = """
     SELECT m.username FROM used_invitations u JOIN members m ON m.tenant_id = u.tenant_id AND m.id = u.member_id
@@ -155,10 +154,11 @@ async def read_invitation(services: Services, secret: str) -> ReceivedInvitation
 
 async def spend_invitation(tx: Tx, invitation_id: int) -> str:
     """Returns the role that it grants."""
-    role: str | None = await tx.value(_SPEND_INVITATION, id=invitation_id)
-    if role is None:
+    spent = await tx.row(_SPEND_INVITATION, id=invitation_id)
+    if spent is None:
         raise _invitation_gone()
-    return role
+    await tx.run(_NOTE_USE, id=invitation_id, hash=spent["hash"])
+    return str(spent["role"])
 
 
 async def note_joiner(tx: Tx, invitation_id: int, member_id: int) -> None:

@@ -16,10 +16,12 @@ _BETWEEN = f"""
 # COPY would be faster, but row-level security forbids it. Each event's files travel as lines: arrays cannot be ragged.
 _INSERT = rf"""
     INSERT INTO events (tenant_id, stream_id, {EVENT_COLUMNS})
-    SELECT :tenant, :stream, unnest(:index::int[]), unnest(:kind::text[]), unnest(:text::text[]),
-           unnest(:at::timestamptz[]), unnest(:model::text[]), unnest(:tool::text[]), unnest(:call_index::int[]),
-           unnest(:failed::boolean[]), string_to_array(unnest(:files::text[]), E'\n'), unnest(:subagent::text[]),
-           unnest(:input_tokens::bigint[]), unnest(:output_tokens::bigint[])"""
+    SELECT :tenant, :stream, index, kind, text, at, model, tool, call_index, failed, string_to_array(files, E'\n'), subagent,
+           input_tokens, output_tokens
+    FROM (SELECT unnest(:index::int[]), unnest(:kind::text[]), unnest(:text::text[]), unnest(:at::timestamptz[]),
+                 unnest(:model::text[]), unnest(:tool::text[]), unnest(:call_index::int[]), unnest(:failed::boolean[]),
+                 unnest(:files::text[]), unnest(:subagent::text[]), unnest(:input_tokens::bigint[]),
+                 unnest(:output_tokens::bigint[])) AS sent({EVENT_COLUMNS})"""
 _ADD_TOKENS = """
     UPDATE events SET input_tokens = input_tokens + :input_tokens, output_tokens = output_tokens + :output_tokens
     WHERE tenant_id = :tenant AND stream_id = :stream AND index = :index"""

@@ -40,11 +40,10 @@ _CREATE = f"""
                               visibility_chosen, kept_private, hidden, started_at, ended_at)
         VALUES (:tenant, :member, :public_id, :public_key, :agent_key, :provider, :visibility,
                 :visibility_chosen, :kept_private, :hidden, :modified_at, :modified_at)
-        ON CONFLICT (tenant_id, public_key) DO NOTHING RETURNING *),
-    texts AS (
-        INSERT INTO session_texts (tenant_id, session_id, agent_session_id)
-        SELECT tenant_id, id, :agent_session_id FROM changed RETURNING session_id)
+        ON CONFLICT (tenant_id, public_key) DO NOTHING RETURNING *)
     {_AS_SESSIONS}"""
+_CREATE_TEXTS = """
+    INSERT INTO session_texts (tenant_id, session_id, agent_session_id) VALUES (:tenant, :session, :agent_session_id)"""
 _RECORD_UPLOAD = f"""
     WITH texts AS (
         UPDATE session_texts SET
@@ -173,6 +172,7 @@ async def create_session(tx: Tx, new: NewSession) -> Session:
     fields = asdict(new) | {"agent_session_id": agent_session_id, "agent_key": id_key(new.agent_session_id)}
     while True:
         if session := await tx.first(Session, _CREATE, **fields, public_id=public_id, public_key=id_key(public_id)):
+            await tx.run(_CREATE_TEXTS, session=session.id, agent_session_id=agent_session_id)
             return session
         public_id = str(uuid.uuid4())  # another member uploaded this id first
 

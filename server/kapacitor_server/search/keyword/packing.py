@@ -38,8 +38,10 @@ _LOG_PASSAGES = f"""
 _LOG_ONE = f"""
     INSERT INTO passage_changes (tenant_id, passage_id, writer) VALUES (:tenant, :id, {_THIS_WRITER}) ON CONFLICT DO NOTHING"""
 _CLEAR_LOG = "DELETE FROM passage_changes WHERE tenant_id = :tenant"
-_TAKE_OFF_LOG = f"""{_CLEAR_LOG} AND passage_id BETWEEN :first AND :last
-    AND (passage_id, writer) IN (SELECT unnest(:ids::bigint[]), unnest(:writers::bigint[]))"""
+_TAKE_OFF_LOG = """
+    DELETE FROM passage_changes c USING unnest(:ids::bigint[], :writers::bigint[]) AS taken(passage_id, writer)
+    WHERE c.tenant_id = :tenant AND c.passage_id BETWEEN :first AND :last
+      AND c.passage_id = taken.passage_id AND c.writer = taken.writer"""
 _PASSAGES = """
     SELECT id, session_id, term_count, convert_to(array_to_string(tsvector_to_array(tsv), ' '), 'UTF8') AS lexemes,
            coalesce(triples, '') AS triples
