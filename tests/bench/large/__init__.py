@@ -1,0 +1,1 @@
+"""A generated tenant of ten million events, loaded straight into PostgreSQL."""
