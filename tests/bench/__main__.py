@@ -18,6 +18,7 @@ from tests.bench import (
     usage,
 )
 from tests.bench.harness import hardware
+from tests.bench.large import searching, sixteen, tenants
 
 BENCHMARKS = {
     "startup": startup,
@@ -28,6 +29,9 @@ BENCHMARKS = {
     "context": context,
     "release": release,
     "scale": scale,
+    "large": searching,
+    "sixteen": sixteen,
+    "tenants": tenants,
     "memories": memories,
     "redaction": redaction,
     "blame": blame,
@@ -39,6 +43,7 @@ NEEDS_DATA = {
     "commits": ["corpus", "commit_questions"],
     "context": ["corpus", "why_questions"],
     "release": ["corpus"],
+    "sixteen": ["corpus"],
     "usage": ["corpus"],
     "blame": ["corpus", "clone"],
     "attribution": ["corpus", "clone", "commits"],
@@ -64,6 +69,7 @@ def main():
     parser.add_argument("--no-meaning", action="store_true", help="skip search by meaning")
     parser.add_argument("--model", default="", help="for commits: an embedding model other than the default")
     parser.add_argument("--events", type=int, default=1_000_000, help="the size of the generated tenant")
+    parser.add_argument("--keep", type=Path, help="for large: a folder that keeps the loaded database for later runs")
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
     print(hardware())
