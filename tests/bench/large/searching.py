@@ -7,7 +7,16 @@ from contextlib import ExitStack
 from tests.bench.harness import p95, spread, table
 from tests.bench.large.loading import MANIFEST, SHARED_BUFFERS, load
 from tests.bench.large.queries import Sample
-from tests.bench.large.serving import Asker, all_of, installation, megabytes, print_sameness, times_by_kind, verdict
+from tests.bench.large.serving import (
+    Asker,
+    all_of,
+    installation,
+    megabytes,
+    print_cut_short,
+    print_sameness,
+    times_by_kind,
+    verdict,
+)
 from tests.bench.large.sessions import repo_name
 from tests.bench.team import latency_rows
 from tests.release.releases import RELEASES, build_release
@@ -39,7 +48,7 @@ def run(options):
         _describe(stores.admin, loaded, seconds)
         if loaded["with_meaning"] and not options.no_meaning:
             servers[MEANING] = stack.enter_context(stores.server(semantic="on", **packing))
-            stores.wait_for_meaning(servers[MEANING], token)
+            stores.wait_for_meaning(servers[MEANING], token, loaded["tenant_id"])
         # This also brings into memory what the release will read, while the measured servers have yet to see a query.
         with stores.server(packed_index="off") as server:
             unpacked = Asker(server, token)
@@ -105,6 +114,7 @@ def _measure(title, askers, queries):
     """Returns each server's times."""
     times = times_by_kind(askers, queries)
     table(f"{title}, p50 / p95 ms", ["", *times], latency_rows(times.values())[0])
+    print_cut_short(askers, all_of(queries))
     return {name: all_of(by_kind) for name, by_kind in times.items()}
 
 

@@ -16,7 +16,10 @@ from tests.support.servers import Server, scratch_dir
 _IS_PACKED = """
     SELECT EXISTS (SELECT FROM packed_segments WHERE tenant_id = %(tenant)s)
            AND (SELECT count(*) FROM (SELECT FROM passage_changes WHERE tenant_id = %(tenant)s LIMIT 200) logged) < 200"""
-_PACKING_SECONDS = 3600
+_HAS_SIGNS = """
+    SELECT (SELECT count(*) FROM session_signs WHERE tenant_id = %(tenant)s) = count(*)
+    FROM sessions WHERE tenant_id = %(tenant)s"""
+_LONGEST_WAIT_SECONDS = 3600
 
 
 class Installation:
@@ -32,16 +35,21 @@ class Installation:
 
     def wait_until_packed(self, tenant_id):
         """The seconds that it took."""
-        started = time.perf_counter()
-        while not self.admin.execute(_IS_PACKED, {"tenant": tenant_id}).fetchone()[0]:
-            assert time.perf_counter() - started < _PACKING_SECONDS, "timed out waiting for the packed index"
-            time.sleep(1)
-        return time.perf_counter() - started
+        return self._wait_until(_IS_PACKED, tenant_id)
 
-    def wait_for_meaning(self, server, token):
+    def wait_for_meaning(self, server, token, tenant_id):
         person = Person(server.url, token, "bench", self._home)
         wait_until_embedded(person)
         assert person.get("/status")["meaning"] == "ready"
+        if self.admin.execute("SELECT to_regclass('session_signs')").fetchone()[0]:
+            print(f"\nThe wait for the vectors' signs took {self._wait_until(_HAS_SIGNS, tenant_id):.0f} s.")
+
+    def _wait_until(self, condition, tenant_id):
+        started = time.perf_counter()
+        while not self.admin.execute(condition, {"tenant": tenant_id}).fetchone()[0]:
+            assert time.perf_counter() - started < _LONGEST_WAIT_SECONDS, f"timed out waiting for: {condition}"
+            time.sleep(1)
+        return time.perf_counter() - started
 
 
 @contextmanager
@@ -84,6 +92,15 @@ def print_sameness(packed, unpacked):
     print(f"\nWith and without the packed index, {asked - len(differing)} of {asked} queries have the same hits.")
     for query in differing:
         print(f"- `{query}` differs. Without it, the notes are: {unpacked.answers[query]['coverage']['notes']}")
+
+
+def print_cut_short(askers, queries):
+    """A search that stops at its budget is quick for the wrong reason."""
+    for name, asker in askers.items():
+        if stopped := [query for query in queries if asker.answers[query]["coverage"].get("cut_short")]:
+            print(
+                f"\n{name}: {len(stopped)} of {len(queries)} searches stopped at their budget, such as `{stopped[0]}`."
+            )
 
 
 def megabytes(server):

@@ -19,7 +19,15 @@ from tests.bench.harness import fresh_server, p95, table
 from tests.bench.large.language import TOPIC_WORDS
 from tests.bench.large.loading import in_processes, loading
 from tests.bench.large.rows import Rows
-from tests.bench.large.serving import Asker, all_of, installation, print_sameness, times_by_kind, verdict
+from tests.bench.large.serving import (
+    Asker,
+    all_of,
+    installation,
+    print_cut_short,
+    print_sameness,
+    times_by_kind,
+    verdict,
+)
 from tests.bench.large.sessions import Session, Stream
 from tests.bench.large.vectors import WordVectors
 from tests.bench.team import REPO, latency_rows, query_mix, timed_import
@@ -55,7 +63,7 @@ def run(options):
         print(f"\nPacking {TIMES * len(events):,} events took {stores.wait_until_packed(large.id):.0f} s.")
         modes = ["keyword"] if options.no_meaning else ["keyword", "both"]
         if "both" in modes:
-            stores.wait_for_meaning(server, large_token)
+            stores.wait_for_meaning(server, large_token, large.id)
         askers = {
             (mode, size): Asker(server, token, mode=mode)
             for mode in modes
@@ -68,6 +76,7 @@ def run(options):
         times = times_by_kind(askers, mix)
     header = ["", *(f"Mode `{mode}`, {size * len(events):,} events" for mode, size in times)]
     table(f"The corpus and {TIMES} times as much, p50 / p95 ms", header, latency_rows(times.values())[0])
+    print_cut_short(askers, all_of(mix))
     for mode in modes:
         growth = p95(all_of(times[mode, TIMES])) / p95(all_of(times[mode, 1]))
         print(f"\nIn mode `{mode}`, p95 grows {growth:.2f} times. The target is at most 2: {verdict(growth <= 2)}.")
