@@ -1,6 +1,7 @@
 """What every feature function is given: the running services, and who is asking."""
 
-from collections.abc import AsyncIterator
+import functools
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Literal
@@ -8,6 +9,7 @@ from typing import Literal
 from kapacitor_server.db.live import LiveUpdates
 from kapacitor_server.db.pool import Database, Tx
 from kapacitor_server.db.redis import RedisStore
+from kapacitor_server.search_gate import SearchGate
 from kapacitor_server.settings import Settings
 from kapacitor_server.workers import Workers
 
@@ -36,6 +38,10 @@ class Services:
     def redis(self) -> RedisStore:
         """Use this name. The field keeps the one under which it was released."""
         return self.shared
+
+    @functools.cached_property
+    def search_gate(self) -> SearchGate:
+        return SearchGate(self.settings.pool_size)
 
     @classmethod
     @asynccontextmanager
@@ -81,6 +87,8 @@ class Context:
     services: Services
     caller: Caller
     place: Workplace = Workplace()
+    disconnection: Callable[[], Awaitable[None]] | None = None
+    """Returns when the client has gone. It discards whatever is unread of the request's body."""
 
     def note_activity(self) -> None:
         """Has the chores look after this tenant's index soon. Those that the operator's work needs come in their turn."""

@@ -55,6 +55,13 @@ class RateLimited(Problem):
     code = "rate_limited"
 
 
+class ClientGone(Problem):
+    """Nobody reads this answer. The log and the metrics show its status, which is the one that nginx uses."""
+
+    status = 499
+    code = "client_gone"
+
+
 class Unavailable(Problem):
     status = 503
     code = "unavailable"

@@ -1,5 +1,6 @@
 """Turns a request's credentials into a `Context`."""
 
+import functools
 from typing import Any
 from urllib.parse import unquote
 
@@ -32,7 +33,12 @@ async def admit(request: Connection, caller: Caller, place: Workplace | None = N
     await services.redis.limit(
         f"member:{caller.tenant_id}:{caller.member_id}", services.settings.rate_limit, 60, "requests"
     )
-    return Context(services, caller, place or Workplace())
+    return Context(services, caller, place or Workplace(), functools.partial(_disconnection, request))
+
+
+async def _disconnection(request: Connection) -> None:
+    while (await request.receive())["type"] != "http.disconnect":
+        pass
 
 
 def bearer_token(request: Connection) -> str:

@@ -6,8 +6,9 @@ from msgspec import Struct
 
 from kapacitor.contract.advice import AS_ARGUMENTS, advice_on_current_session, advice_on_more, advice_on_rewording
 from kapacitor_server.search.arguments import EXTRA_TIERS, MAX_OFFSET
+from kapacitor_server.search.budget import Limit
 from kapacitor_server.search.findings import MeaningFindings, WordFindings
-from kapacitor_server.search.plan import CURRENT_SESSION, Plan
+from kapacitor_server.search.plan import CURRENT_SESSION, Goal, Plan
 from kapacitor_server.search.query import Phrase
 
 
@@ -29,6 +30,10 @@ class Coverage(Struct, omit_defaults=True):
     """Even the best hit is unlikely to be what was asked for."""
     reworded: list[str] = []
     """The other wordings that the server's model added."""
+    cut_short: Limit | None = None
+    """The limit at which the search stopped early. Its hits meet the query, but others may be missing."""
+    estimated: bool = False
+    """A timeline's months are estimates."""
 
 
 class Outcome(Struct, frozen=True):
@@ -43,8 +48,7 @@ class Outcome(Struct, frozen=True):
     reworded: list[str] = []
     cut_at: int | None = None
     """The end of the page, if more results follow it."""
-    counted_only: int | None = None
-    """How many events a timeline counted, if there were more."""
+    is_estimated: bool = False
 
     @property
     def next_offset(self) -> int | None:
@@ -79,6 +83,8 @@ def describe_search(plan: Plan, outcome: Outcome, *, with_advice: bool) -> Cover
         more_in=dict(outcome.more_in),
         weak=outcome.is_weak,
         reworded=outcome.reworded,
+        cut_short=plan.budget.cut_short,
+        estimated=outcome.is_estimated,
     )
 
 
@@ -95,6 +101,9 @@ def _filters(plan: Plan) -> dict[str, str]:
 
 
 def _notes(plan: Plan, outcome: Outcome) -> Iterator[str]:
+    if limit := plan.budget.cut_short:
+        loss = "the dates and counts may be wrong" if plan.goal is Goal.TIMELINE else "matches may be missing"
+        yield f"The search stopped at its {limit} limit, so {loss}. Use fewer or rarer words, or add a filter."
     yield from plan.narrowing.notes
     yield from plan.query.notes
     for respelling in outcome.words.respellings:
@@ -114,5 +123,6 @@ def _notes(plan: Plan, outcome: Outcome) -> Iterator[str]:
         yield "Meaning covers summaries, prompts and replies, and not tool calls."
     if outcome.had_no_words:
         yield "The query has no word to look for. Add one."
-    if outcome.counted_only:
-        yield f"Only the best {outcome.counted_only:,} events were counted. Narrow the search."
+    if outcome.is_estimated:
+        exact_ends = "" if plan.budget.cut_short else " The first and the last are exact."
+        yield f"The months are estimated from a sample.{exact_ends} Narrow the search for exact counts."

@@ -20,7 +20,7 @@ async def with_further_matches(
     by_session = {match.session_id: {match.location: match} for match in page}
     unfilled = frozenset(by_session)
     # A few long sessions may take every place in a ranking of turns. The others are then ranked again without them.
-    while unfilled:
+    while unfilled and not plan.budget.refuses():
         turns_plan = replace(plan, goal=Goal.TURNS, only_in=unfilled)
         wanted = most * len(unfilled)
         turns = (await find_matches(ctx, tx, turns_plan, arguments, embedded, wanted)).matches

@@ -2,9 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
+from typing import LiteralString
 
+import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
+from numpy.typing import NDArray
 
 from kapacitor_server.access.sessions import VISIBLE
 from kapacitor_server.db.pool import Tx
@@ -18,6 +21,8 @@ from kapacitor_server.text.clean import one_line
 from kapacitor_server.text.snippets import snippet
 
 _GIST_CHARS = 140  # an agent pays for it at every hit
+_TEXTS_PER_READ = 64
+_CHARACTERS_PER_UNIT = 20
 
 # LIMIT keeps each lookup on the primary key, whatever the planner believes about a table that has just been filled.
 # A match in a header has no stream and no event, so those columns are null for it.
@@ -33,7 +38,6 @@ _HITS_WITHOUT_SNIPPETS = f"""
     SELECT s.*, '' AS snippet, e.index AS hit_event_index, nullif(st.agent_id, '') AS agent_id, e.kind AS speaker,
            e.at AS timestamp
     FROM {_MATCHED}"""
-_TIMES = f"SELECT coalesce(e.at, s.started_at) FROM {_MATCHED}"
 
 
 class Hit(Struct, omit_defaults=True):
@@ -70,28 +74,46 @@ async def hits_for(tx: Tx, plan: Plan, matches: Sequence[Match], term_weights: M
     if not matches:
         return []
     hits = await tx.all(Hit, _HITS_WITHOUT_SNIPPETS, **_as_arrays(matches))
-    texts = await read_texts(tx, [match.location for match in matches], plan.tiers)
+    snippets = await _snippets(tx, plan, matches, term_weights)
     of_sessions = await texts_by_session(tx, [match.session_id for match in matches])
-    phrases = [phrase.text for phrase in plan.query.phrases]
     return [
         replace(
             hit,
-            snippet=snippet(texts[match.location], term_weights, phrases),
+            snippet=its_snippet,
             gist=_gist(of_sessions[match.session_id]),
             model_written=bool(of_sessions[match.session_id].written_summary),
         )
-        for hit, match in zip(hits, matches, strict=True)
+        for hit, match, its_snippet in zip(hits, matches, snippets, strict=True)
     ]
 
 
-async def event_times(tx: Tx, matches: Sequence[Match]) -> list[datetime]:
-    """An event with no time of its own has its session's start."""
-    return await tx.column(_TIMES, **_as_arrays(matches))
+async def _snippets(tx: Tx, plan: Plan, matches: Sequence[Match], term_weights: Mapping[str, float]) -> list[str]:
+    """A page may have 500 long texts, so they are read and cut a few at a time."""
+    phrases = [phrase.text for phrase in plan.query.phrases]
+    snippets = []
+    for start in range(0, len(matches), _TEXTS_PER_READ):
+        locations = [match.location for match in matches[start : start + _TEXTS_PER_READ]]
+        texts = await read_texts(tx, locations, plan.tiers)
+        for location in locations:
+            await plan.budget.spend(len(texts[location]) // _CHARACTERS_PER_UNIT * (1 + len(term_weights) // 8))
+            snippets.append(snippet(texts[location], term_weights, phrases))
+    return snippets
 
 
-async def newest_hits(tx: Tx, session_ids: list[int], limit: int, offset: int) -> list[Hit]:
+def _newest_first_sql(selection: Selection) -> LiteralString:
+    return f"""
+        SELECT string_agg(int8send(s.id), '' ORDER BY s.started_at DESC, s.id DESC)
+        FROM sessions s WHERE {selection.sql}"""
+
+
+async def ids_newest_first(tx: Tx, selection: Selection) -> NDArray[np.int64]:
+    packed = await tx.value(_newest_first_sql(selection), **selection.values)
+    return np.frombuffer(packed or b"", ">i8").astype(np.int64)
+
+
+async def newest_hits(tx: Tx, selection: Selection, limit: int, offset: int) -> list[Hit]:
     """For a search with no query. The start of each summary stands in for a snippet."""
-    sessions = await latest_started(tx, Selection().with_ids(session_ids), limit, offset)
+    sessions = await latest_started(tx, selection, limit, offset)
     texts = await texts_by_session(tx, [session.id for session in sessions])
     return [
         Hit(

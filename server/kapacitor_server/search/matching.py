@@ -1,6 +1,7 @@
 """Runs the engines for a plan, and blends their rankings into one."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, zip_longest
 
@@ -8,8 +9,9 @@ from kapacitor_server.context import Context
 from kapacitor_server.db.pool import Tx
 from kapacitor_server.search.arguments import SearchArguments
 from kapacitor_server.search.findings import MeaningFindings
+from kapacitor_server.search.keyword.budgeted_engine import BudgetedEngine
 from kapacitor_server.search.keyword.engine import KeywordEngine
-from kapacitor_server.search.matches import Match
+from kapacitor_server.search.matches import Match, Ranked
 from kapacitor_server.search.meaning.availability import why_no_meaning
 from kapacitor_server.search.meaning.embeddings import pending_events
 from kapacitor_server.search.meaning.engine import EmbeddedQuery, read_pieces
@@ -48,9 +50,21 @@ async def find_matches(
         pending = await pending_events(tx, ctx.services, plan.narrowing.in_repo)
         findings = MeaningFindings(arguments.mode or "both", ranked_alone=ranks_alone, pending_events=pending)
     rank = rank_sessions if plan.goal is Goal.SESSIONS else rank_turns
-    ranked = await rank(plan.corpus, [] if findings.ranked_alone else wordings, pieces, wanted)
+    best = functools.partial(rank, plan.corpus, [] if findings.ranked_alone else wordings, pieces)
+    ranked = await (_without_excluded(best, keyword, wanted) if pieces and plan.query.excluded else best(wanted))
     agree = bool(ranked.matches) and _agree_on(wordings, plan.corpus.position_of(ranked.matches[0].session_id))
     return Matching(ranked.matches, keyword, findings, term_weights_of(wordings), ranked.is_weak, agree)
+
+
+async def _without_excluded(best: Callable[[int], Awaitable[Ranked]], keyword: BudgetedEngine, wanted: int) -> Ranked:
+    """A match by meaning has not been checked for excluded phrases, so more are ranked until enough have passed."""
+    asked = wanted
+    while True:
+        ranked = await best(asked)
+        allowed = await keyword.first_allowed([match.session_id for match in ranked.matches], wanted)
+        if len(allowed) == wanted or len(ranked.matches) < asked:
+            return ranked._replace(matches=[ranked.matches[place] for place in allowed])
+        asked = 4 * len(ranked.matches)
 
 
 def _agree_on(wordings: Sequence[KeywordEngine], session: int) -> bool:

@@ -1,12 +1,13 @@
 """Turns a search's arguments into a plan, which says what to look for and where. Nothing changes it afterwards."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from kapacitor.contract.uploads import id_key
 from kapacitor_server.context import Workplace
 from kapacitor_server.db.pool import Tx
 from kapacitor_server.search.arguments import SearchAmong, SearchArguments
+from kapacitor_server.search.budget import Budget
 from kapacitor_server.search.corpus import Corpus, read_corpus
 from kapacitor_server.search.query import Query, parse_query
 from kapacitor_server.search.subagents import subagent_streams
@@ -45,9 +46,11 @@ class Plan:
     """If given, only events of these streams can match, and no title or summary."""
     only_in: frozenset[int] | None = None
     """If given, only the sessions with these ids can match. Statistics still come from the whole corpus."""
+    budget: Budget = field(default_factory=Budget)
+    """Shared by every plan that is derived from this one, and used up as the search goes."""
 
 
-async def make_plan(tx: Tx, goal: Goal, arguments: SearchArguments, place: Workplace) -> Plan:
+async def make_plan(tx: Tx, goal: Goal, arguments: SearchArguments, place: Workplace, budget: Budget) -> Plan:
     narrowing = await _narrow_sessions(tx, arguments, place)
     if isinstance(arguments, SearchAmong) and arguments.session_ids:
         these = narrowing.in_any_repo.where(_IS_ONE_OF_THESE, public_ids=arguments.session_ids)
@@ -68,6 +71,7 @@ async def make_plan(tx: Tx, goal: Goal, arguments: SearchArguments, place: Workp
         all_terms=arguments.all_terms or goal is Goal.TIMELINE,
         exact=arguments.exact,
         stream_ids=stream_ids,
+        budget=budget,
     )
 
 

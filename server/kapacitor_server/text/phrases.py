@@ -1,21 +1,24 @@
 """Finds phrases: words in their order, unstemmed, with stop words, and with case, accents and punctuation ignored.
 
 The index keeps a hash of every three consecutive words, which rules most passages out without reading them.
-`holds_phrase` then checks the text of those that remain.
+A `PhraseFinder` then checks the text of those that remain.
 """
 
 import functools
 import re
+from collections.abc import Iterable
 from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kapacitor_server.text.scripts import CLUSTER, UNSPACED, is_unspaced
-from kapacitor_server.text.tokens import LETTER, chunks, fold, words_of_chunk
+from kapacitor_server.text.tokens import LETTER, STOP_WORDS, chunks, fold, term_of, terms_of_chunk, words_of_chunk
 
 _WORD = re.compile(rf"(?:(?!_){LETTER})+|{CLUSTER}")
-_LETTER_OR_DIGIT = rf"[^\W_{UNSPACED}]"
+_LETTER_OR_DIGIT = r"[^\W_]"
+_SPACED_LETTER_OR_DIGIT = rf"[^\W_{UNSPACED}]"
+_UNSPACED_CHARACTER = re.compile(f"[{UNSPACED}]")
 _BETWEEN_WORDS = r"[\W_]*+"
 _ASCII_WORDS = bytes(ord(chr(b).lower()) if b < 128 and chr(b).isalnum() else ord(" ") for b in range(256))
 """A translation table that puts ASCII letters in lower case, keeps digits and blanks the rest."""
@@ -87,30 +90,50 @@ def phrase_probes(words: list[bytes]) -> tuple[bytes, bytes]:
     return whole_triples[:_TRIPLE_BYTES], whole_triples[-_TRIPLE_BYTES:]
 
 
-@functools.lru_cache(maxsize=64)
-def _pattern(words: tuple[bytes, ...]) -> re.Pattern[str]:
-    """Matches the phrase in folded, lower-case text."""
-    return re.compile(_BETWEEN_WORDS.join(_whole_word_pattern(word.decode()) for word in words))
+@functools.lru_cache(maxsize=512)
+def _pattern(words: tuple[bytes, ...], letter: str) -> re.Pattern[str]:
+    """Matches the phrase in folded, lower-case text, where no `letter` touches its words."""
+    return re.compile(_BETWEEN_WORDS.join(_whole_word_pattern(word.decode(), letter) for word in words))
 
 
-def _whole_word_pattern(word: str) -> str:
+def _whole_word_pattern(word: str, letter: str) -> str:
     literal = re.escape(word)
     if is_unspaced(word):
         return literal
     # Both checks come after the word, as a pattern that opens with a literal is much faster to search for.
-    no_letter_before = f"(?<!{_LETTER_OR_DIGIT}{literal})"
-    no_letter_after = f"(?!{_LETTER_OR_DIGIT})"
+    no_letter_before = f"(?<!{letter}{literal})"
+    no_letter_after = f"(?!{letter})"
     return literal + no_letter_before + no_letter_after
 
 
-def holds_phrase(text: str, words: list[bytes]) -> bool:
-    pattern = _pattern(tuple(words))
-    if pattern.search(text.lower()):
-        return True
-    if not text.isascii() and pattern.search(fold(text).lower()):
-        return True
-    if len(words) != 1:
-        return False
-    # A phrase of one word also matches a part of a name: "url" is in `parseURL`.
-    word = words[0].decode()
-    return any(word in words_of_chunk(chunk) for chunk in set(chunks(text)))
+class PhraseFinder:
+    """Tells whether a text holds any of some phrases. It goes through the text's words once, however many they are."""
+
+    def __init__(self, phrases: Iterable[list[bytes]]) -> None:
+        distinct = dict.fromkeys(map(tuple, phrases))
+        self._phrases = [(max(words, key=len).decode(), words) for words in distinct]
+        self._single_words = {words[0].decode() for words in distinct if len(words) == 1} - STOP_WORDS
+        self._their_terms = set(map(term_of, self._single_words))
+
+    def is_in(self, text: str) -> bool:
+        if self._is_spelled_in(text.lower()):
+            return True
+        if not text.isascii() and self._is_spelled_in(fold(text).lower()):
+            return True
+        return bool(self._single_words) and self._is_part_of_a_name(text)
+
+    def _is_spelled_in(self, lowered: str) -> bool:
+        # Looking for the longest word first spares most patterns being compiled and run.
+        likely = [words for longest, words in self._phrases if longest in lowered]
+        if any(_pattern(words, _LETTER_OR_DIGIT).search(lowered) for words in likely):
+            return True
+        # A word may also touch a script without spaces. Patterns that allow it take milliseconds to compile.
+        if not likely or lowered.isascii() or not _UNSPACED_CHARACTER.search(lowered):
+            return False
+        return any(_pattern(words, _SPACED_LETTER_OR_DIGIT).search(lowered) for words in likely)
+
+    def _is_part_of_a_name(self, text: str) -> bool:
+        """A phrase of one word also matches a part of a name: "url" is in `parseURL`."""
+        # A chunk's terms are cached and its words are not, so the terms rule most chunks out.
+        likely = (chunk for chunk in set(chunks(text)) if not self._their_terms.isdisjoint(terms_of_chunk(chunk)))
+        return any(not self._single_words.isdisjoint(words_of_chunk(chunk)) for chunk in likely)

@@ -15,6 +15,7 @@ from kapacitor_server.text.tokens import stem
 from kapacitor_server.text.variants import synonyms_of
 
 _MAX_CORRECTIONS = 4
+_RESPELLING_UNITS = 5_000
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,9 @@ async def choose_terms(plan: Plan, index: IndexReader, surroundings: Surrounding
 
     respellings: list[Respelling] = []
     for number in misspelled:
+        if plan.budget.refuses():
+            break
+        await plan.budget.spend(_RESPELLING_UNITS)
         if respelling := await respell(index, terms[number].word):
             respellings.append(respelling)
             if respelling.is_applied:

@@ -3,9 +3,13 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
+import numpy as np
+from numpy.typing import NDArray
+
 from kapacitor_server.search.arguments import EXTRA_TIERS
 from kapacitor_server.search.corpus import read_corpus
 from kapacitor_server.search.findings import OTHER_REPOS
+from kapacitor_server.search.keyword.arrays import marked
 from kapacitor_server.search.keyword.postings import Postings
 from kapacitor_server.search.keyword.reader import IndexReader
 from kapacitor_server.search.plan import Plan
@@ -39,7 +43,9 @@ class Surroundings:
         counts = {}
         for name, index in (await self._places()).items():
             holding = await index.holding_all(terms)
-            counts[name] = len(self._new_sessions(name, index, holding).difference(already_found))
+            counts[name] = len(
+                np.setdiff1d(self._new_sessions(name, index, holding), list(already_found), assume_unique=True)
+            )
         return counts
 
     async def _places(self) -> dict[str, IndexReader]:
@@ -51,9 +57,9 @@ class Surroundings:
                 places[name] = replace(self._index, tiers=[tier])
         return places
 
-    def _new_sessions(self, place: str, index: IndexReader, holding: Postings) -> set[int]:
-        sessions = set(index.corpus.ids[holding.sessions].tolist())
-        return sessions.difference(self._plan.corpus.ids.tolist()) if place == OTHER_REPOS else sessions
+    def _new_sessions(self, place: str, index: IndexReader, holding: Postings) -> NDArray[np.int64]:
+        ids = index.corpus.ids[marked(holding.sessions, len(index.corpus))]
+        return np.setdiff1d(ids, self._plan.corpus.ids, assume_unique=True) if place == OTHER_REPOS else ids
 
     async def _in_all_repos(self) -> IndexReader:
         """Read at most once, and only by a search that needs it."""
