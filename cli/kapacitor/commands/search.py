@@ -204,17 +204,23 @@ def _footer(answer: dict[str, Any]) -> str:
     return "\n".join(lines)
 
 
+def _no_match(answer: dict[str, Any]) -> str:
+    return "Nothing was found in time. " if answer["coverage"].get("cut_short") else "Nothing matches. "
+
+
 def _list_hits(route: str, output: str, options: dict[str, Any]) -> None:
     result = _ask(route, output, **options)
     if not print_listing(output, result, result["hits"], "session_id", _footer(result)):
         recall_notice()
         if result["hits"] and result["coverage"].get("weak"):
             say("No strong match. These are only the nearest.\n", fg="yellow")
+        if result["hits"] and result["coverage"].get("cut_short"):
+            say("The search stopped early. Better matches may be missing.\n", fg="yellow")
         printed = set()
         for hit in result["hits"]:
             _print_hit(hit, is_first_of_session=hit["session_id"] not in printed)
             printed.add(hit["session_id"])
-        verdict = "" if result["hits"] else "Nothing matches. "
+        verdict = "" if result["hits"] else _no_match(result)
         say(verdict + _footer(result), dim=True)
     sys.exit(0 if result["hits"] else 1)
 
@@ -241,11 +247,13 @@ def turns(output: str, **options: Any) -> None:
     _list_hits("turns", output, options)
 
 
-def _print_months(months: list[dict[str, Any]]) -> None:
+def _print_months(months: list[dict[str, Any]], is_estimated: bool) -> None:
+    about = "about " if is_estimated else ""
     peak = max((month["events"] for month in months), default=1)
     for month in months:
         bar = "█" * math.ceil(_LONGEST_BAR * month["events"] / peak)
-        say(f"{month['month']}  {bar} {counted(month['events'], 'turn')} in {counted(month['sessions'], 'session')}")
+        counts = f"{counted(month['events'], 'turn')} in {counted(month['sessions'], 'session')}"
+        say(f"{month['month']}  {bar} {about}{counts}")
 
 
 def _utc_offsets() -> list[int]:
@@ -270,7 +278,7 @@ def when(output: str, **options: Any) -> None:
             _print_hit(timeline["first"])
             say("Last:", bold=True)
             _print_hit(timeline["last"])
-        _print_months(timeline["months"])
-        lead_in = "\n" if timeline["first"] else "Nothing matches. "
+        _print_months(timeline["months"], timeline["coverage"].get("estimated", False))
+        lead_in = "\n" if timeline["first"] else _no_match(timeline)
         say(lead_in + _footer(timeline), dim=True)
     sys.exit(0 if timeline["first"] else 1)
