@@ -2,15 +2,20 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from weakref import WeakValueDictionary
 
 from kapacitor_server.problems import RateLimited
 
 RUNNING_PER_MEMBER = 2
 WAITING_PER_MEMBER = 16
+LONG_FROM_UNITS = 60_000
+"""Of a search's budget, in which a unit is about a microsecond."""
+_LONG_WITH_A_BACKLOG_UNITS = 10_000
+"""A member whose searches are queueing gives way sooner."""
 _QUEUE_SECONDS = 10
-_GIVE_WAY_SECONDS = 0.01
+_GIVE_WAY_SECONDS = 0.04
+"""The longest pause, so that a long search goes on however busy the worker is."""
 
 
 class _Member:
@@ -27,21 +32,48 @@ class _Tenant:
         """Held by the one long search of this tenant that is taking a step."""
 
 
-class Turn:
-    """One search that has been let in. It counts as short until it first gives way."""
+class _ShortTurns:
+    def __init__(self) -> None:
+        self._turns: set[Turn] = set()
+        self._none_left = asyncio.Event()
 
-    def __init__(self, short_turns: set["Turn"], slow_lane: asyncio.Lock) -> None:
+    def add(self, turn: "Turn") -> None:
+        self._turns.add(turn)
+        self._none_left.clear()
+
+    def discard(self, turn: "Turn") -> None:
+        self._turns.discard(turn)
+        if not self._turns:
+            self._none_left.set()
+
+    async def let_finish(self) -> None:
+        await asyncio.sleep(0)
+        if self._turns:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_GIVE_WAY_SECONDS):
+                    await self._none_left.wait()
+
+
+class Turn:
+    """One search that has been let in. It counts as short until it has done much work."""
+
+    def __init__(self, short_turns: _ShortTurns, slow_lane: asyncio.Lock, member: _Member) -> None:
         self._short_turns = short_turns
         self._slow_lane = slow_lane
+        self._member = member
         self._is_in_lane = False
         short_turns.add(self)
 
-    async def give_way(self) -> None:
-        """For a long search, between its steps. A tenant's long searches take turns, and pause for short ones."""
+    async def pause(self, spent: int) -> None:
+        """Between a search's steps. A tenant's long searches take turns, and wait for everyone's short ones."""
+        has_a_backlog = self._member.searches > RUNNING_PER_MEMBER
+        if spent < (_LONG_WITH_A_BACKLOG_UNITS if has_a_backlog else LONG_FROM_UNITS) and not self._is_in_lane:
+            await asyncio.sleep(0)
+            return
         self.leave()
         await self._slow_lane.acquire()
         self._is_in_lane = True
-        await asyncio.sleep(_GIVE_WAY_SECONDS if self._short_turns else 0)
+        await self._short_turns.let_finish()
 
     def leave(self) -> None:
         self._short_turns.discard(self)
@@ -60,7 +92,7 @@ class SearchGate:
         # An entry lasts only while a search refers to it.
         self._members: WeakValueDictionary[tuple[int, int | None], _Member] = WeakValueDictionary()
         self._tenants: WeakValueDictionary[int, _Tenant] = WeakValueDictionary()
-        self._short_turns: set[Turn] = set()
+        self._short_turns = _ShortTurns()
 
     @asynccontextmanager
     async def turn(self, tenant_id: int, member_id: int | None) -> AsyncIterator[Turn]:
@@ -77,7 +109,7 @@ class SearchGate:
                             await held.enter_async_context(places)
                 except TimeoutError:
                     raise RateLimited("Too many searches are ahead of this one. Try again.", retry_after=2) from None
-                turn = Turn(self._short_turns, tenant.slow_lane)
+                turn = Turn(self._short_turns, tenant.slow_lane, member)
                 held.callback(turn.leave)
                 yield turn
         finally:

@@ -9,38 +9,39 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import Literal
 
+from kapacitor_server.search_gate import LONG_FROM_UNITS
+
 WORK_UNITS = 3_000_000
 SECONDS = 10.0
 
 _STEP_UNITS = 2_000
 """After so much work, the event loop serves other requests."""
-_LONG_FROM_UNITS = 60_000
 
 Limit = Literal["work", "time"]
 
 
-async def _let_others_run() -> None:
+async def _let_others_run(spent: int) -> None:
     await asyncio.sleep(0)
 
 
 class Budget:
-    def __init__(self, give_way: Callable[[], Awaitable[None]] = _let_others_run) -> None:
-        """A long search calls `give_way` between its steps."""
+    def __init__(self, pause: Callable[[int], Awaitable[None]] = _let_others_run) -> None:
+        """`pause` is called between the steps of the search, with what it has spent."""
         self.spent = 0
         self.cut_short: Limit | None = None
         """Set once some work has been left undone."""
-        self._give_way = give_way
+        self._pause = pause
         self._next_pause = _STEP_UNITS
         self._deadline = time.monotonic() + SECONDS
 
     def would_be_long(self, further_units: int) -> bool:
-        return self.spent + further_units >= _LONG_FROM_UNITS
+        return self.spent + further_units >= LONG_FROM_UNITS
 
     async def spend(self, units: int) -> None:
         self.spent += units
         if self.spent >= self._next_pause:
             self._next_pause = self.spent + _STEP_UNITS
-            await (self._give_way() if self.spent >= _LONG_FROM_UNITS else _let_others_run())
+            await self._pause(self.spent)
 
     def refuses(self, share: float = 1) -> bool:
         """Ask only when there is work left to do, as a refusal marks the answer as cut short.
