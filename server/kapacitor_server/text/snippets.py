@@ -96,13 +96,14 @@ def _term_spans(data: bytes, terms: frozenset[str]) -> list[Span]:
     # chunk in `blanked` is the offset of that chunk in `data`.
     blanked = b" " + data.translate(SEPARATORS) + b" "
     distinct = set(blanked.split())
-    prefixes = [term for term in terms if term.endswith("*")]
+    prefixes = tuple(term[:-1] for term in terms if term.endswith("*"))
     candidates = distinct if prefixes else _chunks_holding(terms, distinct)
     spans: list[Span] = []
     for chunk in candidates:
         held = terms_of_chunk(chunk)
         if prefixes:
-            held += tuple(prefix for prefix in prefixes if any(term.startswith(prefix[:-1]) for term in held))
+            prefixed = [term for term in held if term.startswith(prefixes)]
+            held += tuple(f"{prefix}*" for term in prefixed for prefix in filter(term.startswith, prefixes))
         if terms.isdisjoint(held):
             continue
         marks = _marks_in_chunk(chunk, terms.intersection(held))
