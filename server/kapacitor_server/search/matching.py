@@ -9,7 +9,6 @@ from kapacitor_server.context import Context
 from kapacitor_server.db.pool import Tx
 from kapacitor_server.search.arguments import SearchArguments
 from kapacitor_server.search.findings import MeaningFindings
-from kapacitor_server.search.keyword.budgeted_engine import BudgetedEngine
 from kapacitor_server.search.keyword.engine import KeywordEngine
 from kapacitor_server.search.matches import Match, Ranked
 from kapacitor_server.search.meaning.availability import why_no_meaning
@@ -56,7 +55,7 @@ async def find_matches(
     return Matching(ranked.matches, keyword, findings, term_weights_of(wordings), ranked.is_weak, agree)
 
 
-async def _without_excluded(best: Callable[[int], Awaitable[Ranked]], keyword: BudgetedEngine, wanted: int) -> Ranked:
+async def _without_excluded(best: Callable[[int], Awaitable[Ranked]], keyword: KeywordEngine, wanted: int) -> Ranked:
     """A match by meaning has not been checked for excluded phrases, so more are ranked until enough have passed."""
     asked = wanted
     while True:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from kapacitor.contract.uploads import id_key
-from kapacitor_server.context import Workplace
+from kapacitor_server.context import Context, Workplace
 from kapacitor_server.db.pool import Tx
 from kapacitor_server.search.arguments import SearchAmong, SearchArguments
 from kapacitor_server.search.budget import Budget
@@ -48,10 +48,11 @@ class Plan:
     """If given, only the sessions with these ids can match. Statistics still come from the whole corpus."""
     budget: Budget = field(default_factory=Budget)
     """Shared by every plan that is derived from this one, and used up as the search goes."""
+    may_use_packed: bool = True
 
 
-async def make_plan(tx: Tx, goal: Goal, arguments: SearchArguments, place: Workplace, budget: Budget) -> Plan:
-    narrowing = await _narrow_sessions(tx, arguments, place)
+async def make_plan(tx: Tx, goal: Goal, arguments: SearchArguments, ctx: Context, budget: Budget) -> Plan:
+    narrowing = await _narrow_sessions(tx, arguments, ctx.place)
     if isinstance(arguments, SearchAmong) and arguments.session_ids:
         these = narrowing.in_any_repo.where(_IS_ONE_OF_THESE, public_ids=arguments.session_ids)
         narrowing = narrowing.to(these, "sessions", "those given")
@@ -72,6 +73,7 @@ async def make_plan(tx: Tx, goal: Goal, arguments: SearchArguments, place: Workp
         exact=arguments.exact,
         stream_ids=stream_ids,
         budget=budget,
+        may_use_packed=ctx.services.settings.packed_index,
     )
 
 

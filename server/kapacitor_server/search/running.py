@@ -30,7 +30,7 @@ async def run_search(
         plan = None
         try:
             async with asyncio.timeout(CANCEL_AFTER_SECONDS), ctx.read() as tx:
-                plan = await make_plan(tx, goal, arguments, ctx.place, Budget(turn.pause))
+                plan = await make_plan(tx, goal, arguments, ctx, Budget(turn.pause))
                 return plan, await search(tx, plan)
         except TimeoutError:
             if plan is None:

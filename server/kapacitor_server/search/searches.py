@@ -13,7 +13,7 @@ from kapacitor_server.search.coverage import Coverage, Outcome, describe_search
 from kapacitor_server.search.findings import WordFindings
 from kapacitor_server.search.further_hits import with_further_matches
 from kapacitor_server.search.hits import Hit, hits_for, ids_newest_first, newest_hits
-from kapacitor_server.search.keyword.budgeted_engine import BudgetedEngine
+from kapacitor_server.search.keyword.engine import KeywordEngine
 from kapacitor_server.search.matching import find_matches, with_guesses
 from kapacitor_server.search.meaning.engine import EmbeddedQuery, embed_query
 from kapacitor_server.search.plan import Goal, Plan
@@ -139,7 +139,7 @@ async def _newest_page(tx: Tx, plan: Plan, arguments: SearchArguments) -> tuple[
     page_end = arguments.offset + arguments.limit
     selection, count = plan.narrowing.in_repo, len(plan.corpus)
     if plan.query.excluded:  # exclusions hold without a query too
-        keyword = await BudgetedEngine.prepare(tx, plan)
+        keyword = await KeywordEngine.prepare(tx, plan)
         session_ids = await ids_newest_first(tx, selection)
         session_ids = session_ids[keyword.are_eligible(session_ids)]
         allowed = session_ids[await keyword.first_allowed(session_ids, page_end + 1)]

@@ -14,7 +14,7 @@ from kapacitor_server.search.arguments import SearchArguments
 from kapacitor_server.search.coverage import Coverage, Outcome, describe_search
 from kapacitor_server.search.findings import WordFindings
 from kapacitor_server.search.hits import Hit, hits_for
-from kapacitor_server.search.keyword.budgeted_engine import BudgetedEngine
+from kapacitor_server.search.keyword.engine import KeywordEngine
 from kapacitor_server.search.months import Month, months_of
 from kapacitor_server.search.plan import Goal, Plan
 from kapacitor_server.search.running import run_search
@@ -49,7 +49,7 @@ async def search_timeline(
         return Timeline(None, None, [], describe_search(plan, outcome, with_advice=with_advice))
 
     async def search(tx: Tx, plan: Plan) -> Timeline:
-        keyword = await BudgetedEngine.prepare(tx, plan)
+        keyword = await KeywordEngine.prepare(tx, plan)
         found = await keyword.occurrences()
         if found is None:
             more_in = {} if plan.budget.cut_short else await keyword.count_elsewhere([])

@@ -1,17 +1,21 @@
 """The keyword engine, as the rest of search sees it."""
 
+import asyncio
 import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kapacitor_server.db.pool import Tx
 from kapacitor_server.search.bm25 import Floats, idf
 from kapacitor_server.search.corpus import Sessions
 from kapacitor_server.search.findings import WordFindings
 from kapacitor_server.search.forks import Fork
+from kapacitor_server.search.keyword.metering import MeteredReader
 from kapacitor_server.search.keyword.notes import note_scores
+from kapacitor_server.search.keyword.occurrences import OccurrenceReader, Occurrences
 from kapacitor_server.search.keyword.packed_reader import PackedIndex
 from kapacitor_server.search.keyword.ranking import NO_CANDIDATE, Ranking
 from kapacitor_server.search.keyword.reader import IndexReader
@@ -22,6 +26,9 @@ from kapacitor_server.search.matches import Match
 from kapacitor_server.search.plan import Goal, Plan
 
 _TIMELINE_BLOCK_WINDOWS = 500  # a timeline reads every candidate, so it takes fewer and larger steps
+
+_IN_A_THREAD_FROM_POSTINGS = 100_000
+_CHECKED_AT_ONCE = 32
 
 
 @dataclass(frozen=True)
@@ -35,11 +42,17 @@ class KeywordEngine:
     @classmethod
     async def prepare(cls, tx: Tx, plan: Plan) -> "KeywordEngine":
         """Looks the plan's words up in the index."""
-        packed = await PackedIndex.open(tx)
-        index = IndexReader(tx, plan.corpus, plan.tiers, plan.narrowing.repo.keys, plan.stream_ids, packed)
+        packed = await PackedIndex.open(tx) if plan.may_use_packed else None
+        repo_keys = plan.narrowing.repo.keys
+        index = MeteredReader(tx, plan.corpus, plan.tiers, repo_keys, plan.stream_ids, packed, budget=plan.budget)
         surroundings = Surroundings(plan, index)
         terms = await choose_terms(plan, index, surroundings)
-        return cls(plan, index, surroundings, terms, await requirements_of(plan, index, terms))
+        engine = cls(plan, index, surroundings, terms, await requirements_of(plan, index, terms))
+        if sum(len(term.postings) for term in terms.scored) >= _IN_A_THREAD_FROM_POSTINGS:
+            # numpy releases the GIL. The cached property is filled by hand, as its lock is shared by all engines.
+            ranking = await asyncio.to_thread(Ranking, index, terms.scored, engine._weights, engine._requirements)
+            vars(engine)["_ranking"] = ranking
+        return engine
 
     async def rank(self, wanted: int) -> list[Match]:
         if not self._has_candidates:
@@ -119,6 +132,28 @@ class KeywordEngine:
         """The terms for a snippet to mark, and how much each matters."""
         weights = self._weights.tolist() if self._has_candidates else [1.0] * len(self._terms.scored)
         return {form: weight for term, weight in zip(self._terms.scored, weights, strict=True) for form in term.forms}
+
+    def are_eligible(self, session_ids: NDArray[np.int64]) -> NDArray[np.bool_]:
+        """For each of these sessions of the corpus, whether the index leaves it in."""
+        return self._requirements.eligible[np.searchsorted(self._plan.corpus.ids, session_ids)]
+
+    async def first_allowed(self, session_ids: Sequence[int] | NDArray[np.int64], wanted: int) -> list[int]:
+        """The places in this list of the first `wanted` sessions that are known to hold no excluded phrase."""
+        sessions = np.searchsorted(self._plan.corpus.ids, session_ids)
+        places = np.arange(len(sessions))
+        allowed: list[int] = []
+        for start in range(0, len(places), _CHECKED_AT_ONCE):
+            block = places[start : start + _CHECKED_AT_ONCE]
+            allowed += block[await self._requirements.excluded_phrases.are_clear(sessions[block])].tolist()
+            if len(allowed) >= wanted:
+                break
+        return allowed[:wanted]
+
+    async def occurrences(self) -> Occurrences | None:
+        """For a timeline. None if nothing matches."""
+        if not self._has_candidates:
+            return None
+        return await OccurrenceReader(self._index.tx, self._plan.corpus, self._ranking, self._plan.budget).read()
 
     async def count_elsewhere(self, matches: Sequence[Match]) -> dict[str, int]:
         """For a thin result: how many more sessions a wider search would find, in each place where there are any."""
