@@ -167,6 +167,10 @@ class Settings(BaseSettings):
     client_document_private_hosts: str = Field(
         "", description="Hosts, separated by commas, whose documents are fetched even from a private address."
     )
+    packed_index: bool = Field(
+        True, description="Build and use the [packed index](search-index.md#the-packed-index) of large tenants."
+    )
+    packed_from_events: int = Field(100_000, ge=0, description="A tenant with this many events gets a packed index.")
     demo: bool = Field(False, description="Labels every page as sample data. `serve --demo` sets it.")
 
     @model_validator(mode="after")
