@@ -1,7 +1,9 @@
 """Turns text into vectors with a small model, on ONNX Runtime. Only the `semantic` extra has what this needs."""
 
+import ctypes
 import functools
 import json
+import platform
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,7 @@ from kapacitor_server.text.model_files import CONFIG, POOLING, TOKENIZER, model_
 MAX_TOKENS = 512
 
 # Their similarity to each other shows what this model gives to texts that have nothing in common.
+# Stored signs are relative to their mean, so a change here needs a new `recipe_of`.
 _UNRELATED_TEXTS = (
     "Why does the login page redirect twice?",
     "The invoice total is rounded before tax is added.",
@@ -40,8 +43,15 @@ class Embedder:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # the other cores are for requests
         self._session: Any = onnxruntime.InferenceSession(_onnx_model(folder), options)
+        # The session keeps the model's bytes only in order to fall back on another kind of processor.
+        self._session.disable_fallback()
+        self._session._model_bytes = None
+        _return_free_memory()
         self._input_names = [wanted.name for wanted in self._session.get_inputs()]
-        self._unrelated_similarity = _mean_similarity([self.embed(text) for text in _UNRELATED_TEXTS])
+        unrelated = [self.embed(text) for text in _UNRELATED_TEXTS]
+        self._unrelated_similarity = _mean_similarity(unrelated)
+        self.centre: Vector = np.mean(unrelated, axis=0)
+        """What this model's vectors have in common, whatever the text."""
 
     def embed(self, text: str) -> Vector:
         """One text at a time: padding a batch is no faster on a CPU, and changes a quantised model's output."""
@@ -76,6 +86,12 @@ def _onnx_model(folder: Path) -> Path | bytes:
     from kapacitor_server.text.modernbert import as_onnx
 
     return as_onnx(json.loads((folder / CONFIG).read_bytes()), weights, MAX_TOKENS)
+
+
+def _return_free_memory() -> None:
+    """Building the model takes far more memory than running it, and glibc would keep that."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _mean_similarity(vectors: list[Vector]) -> float:
