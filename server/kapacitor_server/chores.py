@@ -18,6 +18,7 @@ from kapacitor_server.operations.retention import drop_expired_credentials, eras
 from kapacitor_server.search.keyword.indexing import merge_recent_entries
 from kapacitor_server.search.meaning.availability import ready_embedder
 from kapacitor_server.search.meaning.embeddings import embed_pending
+from kapacitor_server.search.meaning.sign_cache import keep_signs_current
 
 _SWEEP_SECONDS = 300
 
@@ -41,6 +42,7 @@ async def run_chores(services: Services) -> None:
     if settings.semantic is not False:
         schedule[_if_model_is_ready(_for_each_tenant(embed_pending))] = 2
         schedule[_if_model_is_ready(_for_each_tenant(embed_memories))] = 1
+        schedule[_if_model_is_ready(_for_each_tenant(keep_signs_current))] = 60
     if settings.llm_url:
         schedule[_for_each_tenant(write_next_notes)] = min(max(settings.llm_quiet_seconds, 1), 30)
     await asyncio.gather(*(_repeat(services, chore, seconds) for chore, seconds in schedule.items()))

@@ -21,6 +21,7 @@ _SEMANTIC_FILES = {
     "semantic.sql": ("embeddings", "embedding_progress"),
     "semantic_sessions.sql": ("session_vectors", "session_vector_progress"),
     "semantic_memories.sql": ("memory_vectors",),
+    "semantic_signs.sql": ("session_signs",),
 }
 SEMANTIC_TABLES = tuple(table for tables in _SEMANTIC_FILES.values() for table in tables)
 

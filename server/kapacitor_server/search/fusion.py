@@ -47,8 +47,8 @@ def lead(scores: Floats) -> float:
     """How far the best stands above the fifth: 0 if they are level, and 1 if fewer than five match."""
     if np.count_nonzero(scores) < RIVAL_RANK:
         return 1
-    best_first = np.sort(scores)[::-1]
-    return float(1 - best_first[RIVAL_RANK - 1] / best_first[0])
+    rival = np.partition(scores[scores != 0], -RIVAL_RANK)[-RIVAL_RANK]
+    return float(1 - rival / scores.max())
 
 
 def blend(by_keyword: Floats, closeness: Floats, *, sureness: float, wordings: int) -> Floats:

@@ -1,10 +1,12 @@
 """Ranks every searched session by all that is known of it, then finds the event to show for the best ones."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from kapacitor_server.search import fusion
+from kapacitor_server.search.best import best_of
 from kapacitor_server.search.bm25 import Floats
 from kapacitor_server.search.corpus import Corpus, Sessions
 from kapacitor_server.search.keyword.engine import KeywordEngine
@@ -13,6 +15,8 @@ from kapacitor_server.search.meaning.scoring import Pieces, pieces_to_show, sess
 from kapacitor_server.search.wordings import evidence_of
 
 _BLOCK_SESSIONS = 12  # a default page needs one block
+_FIRST_SORTED = 20 * _BLOCK_SESSIONS
+MEASURED_BY_BLEND = 64
 
 
 class ScoredWording:
@@ -60,16 +64,19 @@ class SessionRanking:
         """With no wordings it ranks by meaning alone, and with no pieces by keyword alone."""
         self._corpus = corpus
         self._wordings = wordings
+        self._words_must_match = words_must_match
+        self._use(pieces)
+
+    def _use(self, pieces: Pieces | None) -> None:
         self._pieces = pieces
-        self._closeness = session_closeness(pieces, len(corpus)) if pieces else np.full(len(corpus), np.nan)
-        self._close_pieces = pieces_to_show(pieces) if pieces and not words_must_match else {}
+        self._closeness = session_closeness(pieces, len(self._corpus)) if pieces else np.full(len(self._corpus), np.nan)
+        self._close_pieces = pieces_to_show(pieces) if pieces and not self._words_must_match else {}
 
     async def rank(self, wanted: int) -> Ranked:
         """Every session has its score before any is read further, so its place does not depend on `wanted`."""
-        best_first = self._best_first()
+        await self._measure_contenders()
         matches: dict[int, Match] = {}
-        for start in range(0, len(best_first), _BLOCK_SESSIONS):
-            block = best_first[start : start + _BLOCK_SESSIONS]
+        for block in _blocks_best_first(self._scores()):
             for wording in self._wordings:
                 await wording.read(np.array([each for each in block if not self._is_shown_by_meaning(each)], np.intp))
             matches |= {session: match for session in block.tolist() if (match := self._match_of(session))}
@@ -77,8 +84,19 @@ class SessionRanking:
                 break
         return Ranked(list(matches.values()), is_weak=bool(matches) and self._is_weak(next(iter(matches))))
 
-    def _best_first(self) -> Sessions:
-        """Of equal sessions, the newest comes first."""
+    async def _measure_contenders(self) -> None:
+        """In a large scope, a session may come first by the blend though its closeness is only an estimate so far."""
+        pieces = self._pieces
+        if not pieces or not pieces.unmeasured:
+            return
+        best = best_of(self._scores(), MEASURED_BY_BLEND)
+        contenders = best[~np.isnan(pieces.unmeasured.estimates[best])]
+        if len(contenders):
+            more = await pieces.unmeasured.measure(contenders)
+            self._use(replace(pieces.joined_with(more), unmeasured=pieces.unmeasured))
+
+    def _scores(self) -> Floats:
+        """By position in the corpus. NaN for a session that cannot match."""
         if self._wordings:
             by_keyword = fusion.of_all_wordings([wording.scores for wording in self._wordings])
             sureness = max(wording.sureness.max() for wording in self._wordings)
@@ -87,8 +105,7 @@ class SessionRanking:
             by_keyword, scores = np.zeros(len(self._corpus)), self._closeness
         can_match = by_keyword > 0
         can_match[list(self._close_pieces)] = True
-        candidates = np.flatnonzero(can_match)
-        return candidates[np.argsort(scores[candidates].round(6), kind="stable")[::-1]]
+        return np.where(can_match, scores.round(6), np.nan)
 
     def _is_shown_by_meaning(self, session: int) -> bool:
         """Where a session holds only a stray word of the query, its closest turn tells more than that word."""
@@ -105,6 +122,16 @@ class SessionRanking:
 
     def _is_weak(self, session: int) -> bool:
         return fusion.is_weak([wording.evidence(session) for wording in self._wordings], self._closeness[session])
+
+
+def _blocks_best_first(scores: Floats) -> Iterator[Sessions]:
+    """Of equal sessions, the newest comes first. Few searches go far, so the rest are sorted only on demand."""
+    done = 0
+    for count in (_FIRST_SORTED, len(scores)):
+        best_first = best_of(scores, count)
+        for start in range(done, len(best_first), _BLOCK_SESSIONS):
+            yield best_first[start : start + _BLOCK_SESSIONS]
+        done = _FIRST_SORTED
 
 
 async def rank_sessions(corpus: Corpus, engines: Sequence[KeywordEngine], pieces: Pieces | None, wanted: int) -> Ranked:

@@ -1,116 +1,93 @@
-"""Measures how close each embedded piece of the searched sessions is to the query."""
+"""Measures how close the embedded pieces of the searched sessions are to the query.
+
+In a small scope every piece is measured. In a large one, their signs choose the pieces that are worth it.
+"""
 
 import asyncio
+import math
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, LiteralString
+from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from kapacitor_server.context import Services
 from kapacitor_server.db.pool import Tx
 from kapacitor_server.problems import Invalid
 from kapacitor_server.search.arguments import SearchArguments
-from kapacitor_server.search.corpus import Corpus
+from kapacitor_server.search.corpus import Sessions
 from kapacitor_server.search.forks import Fork
 from kapacitor_server.search.meaning.availability import ready_embedder, why_no_meaning
-from kapacitor_server.search.meaning.pieces import PieceKind
-from kapacitor_server.search.meaning.scoring import Pieces
-from kapacitor_server.search.meaning.turn_vectors import STREAMS_WITH_PROGRESS, recipe_of
-from kapacitor_server.search.meaning.vectors import as_vector
+from kapacitor_server.search.meaning.scope import Scope
+from kapacitor_server.search.meaning.scoring import Pieces, Unmeasured, session_closeness
+from kapacitor_server.search.meaning.shortlist import Shortlist
+from kapacitor_server.search.meaning.sign_cache import current_signs, drop_changed_signs
+from kapacitor_server.search.meaning.signs import QuerySigns
+from kapacitor_server.search.meaning.similarity import Similarity
+from kapacitor_server.search.meaning.vectors import as_text
 from kapacitor_server.search.plan import Goal, Plan
 from kapacitor_server.search.query import without_exclusions
-from kapacitor_server.search.texts import Header
-from kapacitor_server.text.embedding import Embedder
+from kapacitor_server.text.embedding import Embedder, Vector
 
-_PACKED = np.dtype([("session", ">i8"), ("stream", ">i8"), ("event", ">i4"), ("kind", ">i2"), ("similarity", ">f4")])
-
-# These are exact scans of the searched sessions: an approximate index would be shared with what the caller cannot see.
-_SIMILARITY = "float4send(-(v.vector <#> (SELECT :vector::text::halfvec))::real)"
-_OF_SEARCHED_STREAMS = f"""
-    embeddings v WHERE v.tenant_id = :tenant AND v.stream_id = ANY(ARRAY(
-        SELECT st.id FROM {STREAMS_WITH_PROGRESS}
-        WHERE st.tenant_id = :tenant AND st.session_id = ANY(:sessions) AND st.live AND p.events_done > 0))"""
-_SPOKEN = f"""
-    SELECT string_agg(int8send(v.session_id) || int8send(v.stream_id) || int4send(v.event_index) || int2send(v.piece)
-                      || {_SIMILARITY}, '')
-    FROM {_OF_SEARCHED_STREAMS} AND v.kind = coalesce(:speaker, v.kind)"""
-# A turn's vector stands at its last reply. For the person's own words, it is moved to the prompt.
-_PROMPTS = f"""
-    SELECT string_agg(int8send(v.session_id) || int8send(v.stream_id) || int4send((
-        SELECT index FROM events WHERE tenant_id = :tenant AND stream_id = v.stream_id AND index <= v.event_index
-        AND kind = 'user' ORDER BY index DESC LIMIT 1)) || int2send(v.piece) || {_SIMILARITY}, '')
-    FROM {_OF_SEARCHED_STREAMS} AND v.piece = :turn"""
-_OF_WHOLE_SESSIONS = f"""
-    SELECT string_agg(int8send(v.session_id) || int8send(-v.session_id) || int4send(:summary_slot::int)
-                      || int2send(v.kind) || {_SIMILARITY}, '')
-    FROM session_vectors v
-    JOIN session_vector_progress p ON p.tenant_id = v.tenant_id AND p.session_id = v.session_id AND p.model = :model
-    JOIN sessions s ON s.tenant_id = v.tenant_id AND s.id = v.session_id AND s.main_stream_id = v.stream_id
-    WHERE v.tenant_id = :tenant AND v.session_id = ANY(:sessions)"""
-_SPOKEN_AND_OF_WHOLE_SESSIONS = f"SELECT coalesce(({_SPOKEN}), '') || coalesce(({_OF_WHOLE_SESSIONS}), '')"
-
-
-def _pieces_sql(plan: Plan) -> LiteralString:
-    if plan.speaker == "user":
-        return _PROMPTS
-    is_about_events = plan.goal is not Goal.SESSIONS or plan.speaker or plan.stream_ids is not None
-    return _SPOKEN if is_about_events else _SPOKEN_AND_OF_WHOLE_SESSIONS
+MEASURED_SESSIONS = 64
+MEASURED_TURNS = 600
+"""Enough for the last page that can be asked for."""
 
 
 @dataclass(frozen=True)
 class EmbeddedQuery:
     embedder: Embedder
-    vector: "asyncio.Future[str]"
+    vector: "asyncio.Future[Vector]"
     """Another thread makes it, while the keyword engine reads the index."""
+    signs_from_events: float
+    """In a scope of fewer events, every piece is measured."""
 
 
 def embed_query(services: Services, arguments: SearchArguments) -> EmbeddedQuery | None:
     """None if this search is by keyword alone."""
-    embedder = ready_embedder(services)
+    embedder, settings = ready_embedder(services), services.settings
     if arguments.mode == "meaning" and not embedder:
         raise Invalid(f'{why_no_meaning(services)} Until then, use mode "keyword".')
     mode = arguments.mode or ("keyword" if arguments.exact else "both")
     text = without_exclusions(arguments.query)
     if not embedder or not text or mode == "keyword":
         return None
-    return EmbeddedQuery(embedder, asyncio.get_running_loop().run_in_executor(None, as_vector, embedder, text))
+    vector = asyncio.get_running_loop().run_in_executor(None, embedder.embed, text)
+    return EmbeddedQuery(embedder, vector, settings.packed_from_events if settings.packed_index else math.inf)
 
 
 async def read_pieces(
     tx: Tx, plan: Plan, query: EmbeddedQuery, session_ids: list[int], repeating_forks: Mapping[int, Fork]
 ) -> Pieces:
     """`session_ids` are those of the plan's sessions that its phrases and exclusions leave."""
-    packed = await tx.value(
-        _pieces_sql(plan),
-        vector=await query.vector,
-        model=query.embedder.name,
-        recipe=recipe_of(query.embedder.name),
-        sessions=session_ids,
-        speaker=plan.speaker,
-        turn=PieceKind.TURN,
-        summary_slot=Header._fields.index("summary"),
-    )
-    rows = np.frombuffer(packed or b"", _PACKED)
-    rows = rows[~_is_copied(rows, plan.corpus, repeating_forks)]
-    if plan.stream_ids is not None:
-        rows = rows[np.isin(rows["stream"], list(plan.stream_ids))]
-    rows = rows[np.lexsort((rows["kind"], rows["event"], rows["stream"], -rows["similarity"]))]
-    return Pieces(
-        sessions=np.searchsorted(plan.corpus.ids, rows["session"]),
-        stream_ids=rows["stream"].astype(np.int64),
-        event_indexes=rows["event"].astype(np.int32),
-        kinds=rows["kind"].astype(np.int16),
-        closeness=query.embedder.closeness(rows["similarity"]),
-    )
+    has_all = len(session_ids) == len(plan.corpus)
+    scope = Scope(plan, plan.corpus.ids if has_all else np.array(session_ids, np.int64), repeating_forks)
+    embedder = query.embedder
+    if not session_ids or scope.event_count < query.signs_from_events:
+        await drop_changed_signs(tx, embedder)
+        return await Similarity(tx, scope, embedder, as_text(await query.vector)).of_all()
+
+    blocks = await current_signs(tx, embedder, scope.session_ids)
+    vector = await query.vector
+    signs = QuerySigns(vector, embedder.centre)
+    shortlist = await Shortlist.of(blocks, signs, scope)
+    similarity = Similarity(tx, scope, embedder, as_text(vector))
+    if plan.goal is not Goal.SESSIONS:
+        return await similarity.of_chosen(shortlist.closest_turns(MEASURED_TURNS))
+    return await _of_closest_sessions(shortlist, similarity, signs, embedder)
 
 
-def _is_copied(rows: NDArray[Any], corpus: Corpus, repeating_forks: Mapping[int, Fork]) -> NDArray[np.bool_]:
-    is_copied = np.zeros(len(rows), bool)
-    for fork in repeating_forks.values():
-        is_copied |= (rows["stream"] == fork.main_stream_id) & (rows["event"] < fork.copied_events)
-        has_added_nothing = fork.copied_events >= corpus.event_counts[corpus.position_of(fork.session_id)]
-        if has_added_nothing:  # then its digest describes the copy
-            is_copied |= (rows["session"] == fork.session_id) & (rows["kind"] == PieceKind.DIGEST)
-    return is_copied
+async def _of_closest_sessions(
+    shortlist: Shortlist, similarity: Similarity, signs: QuerySigns, embedder: Embedder
+) -> Pieces:
+    async def measure(sessions: Sessions) -> Pieces:
+        return await similarity.of_chosen(shortlist.pieces_of(sessions))
+
+    closest = shortlist.closest_sessions(MEASURED_SESSIONS)
+    pieces = await measure(closest)
+    if not len(pieces.sessions):
+        return pieces
+    # Signs tell only how much closer one session is than another. The measured sessions tell the level.
+    estimates = embedder.closeness(-signs.cosine_per_mismatch * shortlist.mismatches)
+    estimates += np.nanmedian(session_closeness(pieces, len(estimates))[closest] - estimates[closest])
+    estimates[closest] = np.nan
+    return replace(pieces, unmeasured=Unmeasured(estimates, measure))

@@ -1,7 +1,8 @@
 """How close in meaning a session is, from the closeness of its pieces. Pure."""
 
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +20,14 @@ LEAST_CLOSENESS = 0.27
 LEAST_SHARE_OF_CLOSEST = 0.7
 
 
+class Unmeasured(NamedTuple):
+    """The sessions of a large scope whose pieces have been compared only by their signs."""
+
+    estimates: Floats
+    """Their closeness, by position in the corpus. NaN for every other session."""
+    measure: Callable[[NDArray[np.intp]], Awaitable["Pieces"]]
+
+
 @dataclass(frozen=True)
 class Pieces:
     """Embedded pieces, closest to the query first. A piece is one row of the arrays."""
@@ -29,6 +38,28 @@ class Pieces:
     event_indexes: NDArray[np.int32]
     kinds: NDArray[np.int16]
     closeness: Floats
+    unmeasured: Unmeasured | None = None
+
+    @classmethod
+    def closest_first(
+        cls,
+        sessions: NDArray[np.intp],
+        stream_ids: NDArray[np.int64],
+        event_indexes: NDArray[np.int32],
+        kinds: NDArray[np.int16],
+        closeness: Floats,
+    ) -> "Pieces":
+        order = np.lexsort((kinds, event_indexes, stream_ids, -closeness))
+        return cls(sessions[order], stream_ids[order], event_indexes[order], kinds[order], closeness[order])
+
+    def joined_with(self, others: "Pieces") -> "Pieces":
+        return Pieces.closest_first(
+            np.concatenate([self.sessions, others.sessions]),
+            np.concatenate([self.stream_ids, others.stream_ids]),
+            np.concatenate([self.event_indexes, others.event_indexes]),
+            np.concatenate([self.kinds, others.kinds]),
+            np.concatenate([self.closeness, others.closeness]),
+        )
 
     def location(self, row: int) -> Location:
         return Location(int(self.stream_ids[row]), int(self.event_indexes[row]))
@@ -46,16 +77,29 @@ class Pieces:
 
 def session_closeness(pieces: Pieces, session_count: int) -> Floats:
     """By position in the corpus. NaN for a session that has no vectors yet."""
+    measured, owners = np.unique(pieces.sessions, return_inverse=True)
+
+    def first_of_each(among: NDArray[np.bool_]) -> tuple[Floats, NDArray[np.intp]]:
+        """For each measured session its closeness, or NaN, and the rows that gave them."""
+        rows = np.flatnonzero(among)
+        having_one, firsts = np.unique(owners[rows], return_index=True)
+        closeness = np.full(len(measured), np.nan)
+        closeness[having_one] = pieces.closeness[rows[firsts]]
+        return closeness, rows[firsts]
+
     is_unused = np.ones(len(pieces.sessions), bool)
-    closest, closest_rows = _first_of_each_session(pieces, is_unused, session_count)
+    closest, closest_rows = first_of_each(is_unused)
     is_unused[closest_rows] = False
-    runner_up = _or_else(_first_of_each_session(pieces, is_unused, session_count)[0], closest)
+    runner_up = _or_else(first_of_each(is_unused)[0], closest)
     nearest = (1 - RUNNER_UP_SHARE) * closest + RUNNER_UP_SHARE * runner_up
 
-    notes, _ = _first_of_each_session(pieces, pieces.kinds == PieceKind.NOTE, session_count)
-    digests, _ = _first_of_each_session(pieces, pieces.kinds == PieceKind.DIGEST, session_count)
+    notes, _ = first_of_each(pieces.kinds == PieceKind.NOTE)
+    digests, _ = first_of_each(pieces.kinds == PieceKind.DIGEST)
     overview = _or_else(_or_else(notes, digests), nearest)
-    return (1 - OVERVIEW_SHARE) * nearest + OVERVIEW_SHARE * overview
+
+    by_position = pieces.unmeasured.estimates.copy() if pieces.unmeasured else np.full(session_count, np.nan)
+    by_position[measured] = (1 - OVERVIEW_SHARE) * nearest + OVERVIEW_SHARE * overview
+    return by_position
 
 
 def pieces_to_show(pieces: Pieces) -> Mapping[int, int]:
@@ -64,21 +108,10 @@ def pieces_to_show(pieces: Pieces) -> Mapping[int, int]:
     A session with no turn is shown by its close piece.
     """
     close_rows = np.flatnonzero(pieces.is_close)
-    spoken_rows = np.flatnonzero(pieces.is_spoken & np.isin(pieces.sessions, pieces.sessions[close_rows]))
+    spoken_rows = np.flatnonzero(pieces.is_spoken & np.isin(pieces.sessions, pieces.sessions[close_rows], kind="table"))
     rows = np.concatenate([spoken_rows, close_rows])
     sessions, firsts = np.unique(pieces.sessions[rows], return_index=True)
     return dict(zip(sessions.tolist(), rows[firsts].tolist(), strict=True))
-
-
-def _first_of_each_session(
-    pieces: Pieces, among: NDArray[np.bool_], session_count: int
-) -> tuple[Floats, NDArray[np.intp]]:
-    """Its closeness by position in the corpus, or NaN, and the rows that gave them."""
-    rows = np.flatnonzero(among)
-    sessions, firsts = np.unique(pieces.sessions[rows], return_index=True)
-    closeness = np.full(session_count, np.nan)
-    closeness[sessions] = pieces.closeness[rows[firsts]]
-    return closeness, rows[firsts]
 
 
 def _or_else(values: Floats, stand_ins: Floats) -> Floats:

@@ -2,7 +2,6 @@
 
 import asyncio
 import hashlib
-from typing import LiteralString
 
 from msgspec import Struct
 from msgspec.structs import asdict
@@ -10,7 +9,6 @@ from msgspec.structs import asdict
 from kapacitor_server.db.pool import Tx
 from kapacitor_server.search.meaning.pieces import SessionPiece, session_pieces
 from kapacitor_server.search.meaning.vectors import as_vectors
-from kapacitor_server.sessions.selection import Selection
 from kapacitor_server.sessions.texts import texts_by_session
 from kapacitor_server.text.embedding import Embedder
 
@@ -18,8 +16,12 @@ _OUTDATED = """
     sessions s JOIN session_texts t ON t.tenant_id = s.tenant_id AND t.session_id = s.id
     LEFT JOIN session_vector_progress p ON p.tenant_id = s.tenant_id AND p.session_id = s.id AND p.model = :model
     WHERE s.tenant_id = :tenant AND s.main_stream_id IS NOT NULL AND p.revision IS DISTINCT FROM t.revision"""
+_IS_AMONG = "s.id = ANY(:sessions) AND t.session_id = ANY(:sessions)"
+_ALL_OUTDATED = f"SELECT s.id FROM {_OUTDATED}"
+_OUTDATED_AMONG = f"{_ALL_OUTDATED} AND {_IS_AMONG}"
 _NEXT_SESSION = f"""
-    SELECT s.id AS session, s.main_stream_id AS stream, t.revision FROM {_OUTDATED} ORDER BY s.id DESC LIMIT 1"""
+    SELECT s.id AS session, s.main_stream_id AS stream, t.revision FROM {_OUTDATED} AND {_IS_AMONG}
+    ORDER BY s.id DESC LIMIT 1"""
 _OF_THE_SESSION = "tenant_id = :tenant AND session_id = :session"
 _STORED_HASHES = f"SELECT text_hash FROM session_vectors WHERE {_OF_THE_SESSION} AND stream_id = :stream"
 _KEEP_SESSION = "SELECT 1 FROM sessions WHERE tenant_id = :tenant AND id = :session FOR KEY SHARE"
@@ -35,18 +37,15 @@ _SAVE = """
 _DELETE_PROGRESS = f"DELETE FROM session_vector_progress WHERE {_OF_THE_SESSION}"
 
 
-def _outdated_count_sql(selection: Selection) -> LiteralString:
-    return f"SELECT count(*) FROM {_OUTDATED} AND {selection.sql}"
-
-
 class _Outdated(Struct, frozen=True):
     session: int
     stream: int
     revision: int
 
 
-async def sessions_without_vectors(tx: Tx, model: str, selection: Selection) -> int:
-    return int(await tx.value(_outdated_count_sql(selection), **selection.values, model=model))
+async def outdated_sessions(tx: Tx, model: str, among: list[int] | None) -> list[int]:
+    """The ids of those whose digest or note may have changed. With None, it looks at all sessions."""
+    return await tx.column(_ALL_OUTDATED if among is None else _OUTDATED_AMONG, sessions=among, model=model)
 
 
 async def forget_session_vectors(tx: Tx, session_id: int) -> None:
@@ -54,9 +53,9 @@ async def forget_session_vectors(tx: Tx, session_id: int) -> None:
     await tx.run(_DELETE_PROGRESS, session=session_id)
 
 
-async def embed_next_session(tx: Tx, embedder: Embedder) -> bool:
-    """False if there was nothing to do."""
-    outdated = await tx.first(_Outdated, _NEXT_SESSION, model=embedder.name)
+async def embed_next_session(tx: Tx, embedder: Embedder, session_ids: list[int]) -> bool:
+    """False if these sessions had nothing to do."""
+    outdated = await tx.first(_Outdated, _NEXT_SESSION, sessions=session_ids, model=embedder.name)
     if outdated is None:
         return False
     texts = (await texts_by_session(tx, [outdated.session])).get(outdated.session)

@@ -1,7 +1,6 @@
 """Embeds the turns of stored streams, a step at a time. The only writer of `embeddings` and `embedding_progress`."""
 
 import asyncio
-from typing import LiteralString
 
 from msgspec import Struct
 from msgspec.structs import asdict
@@ -9,7 +8,6 @@ from msgspec.structs import asdict
 from kapacitor_server.db.pool import Tx
 from kapacitor_server.search.meaning.pieces import READ_CHARS, Speech, SpokenPiece, spoken_pieces
 from kapacitor_server.search.meaning.vectors import as_vectors
-from kapacitor_server.sessions.selection import Selection
 from kapacitor_server.sessions.streams import OF_THE_SESSIONS_STREAMS
 from kapacitor_server.text.embedding import Embedder
 
@@ -18,11 +16,18 @@ _EVENTS_PER_STEP = 200
 STREAMS_WITH_PROGRESS = """streams st LEFT JOIN embedding_progress p
     ON p.tenant_id = st.tenant_id AND p.stream_id = st.id AND p.model = :recipe"""
 
+_UNFINISHED = f"""
+    {STREAMS_WITH_PROGRESS} WHERE st.tenant_id = :tenant AND st.live AND st.event_count > coalesce(p.events_done, 0)"""
+# Looked up by their sessions first, or the planner may walk through all the tenant's streams.
+_UNFINISHED_AMONG = f"""{_UNFINISHED}
+    AND st.id = ANY(ARRAY(SELECT id FROM streams WHERE tenant_id = :tenant AND session_id = ANY(:sessions)))"""
+_EVENTS_LEFT = "st.session_id, sum(st.event_count - coalesce(p.events_done, 0))"
+_ALL_EVENTS_LEFT = f"SELECT {_EVENTS_LEFT} FROM {_UNFINISHED} GROUP BY st.session_id"
+_EVENTS_LEFT_AMONG = f"SELECT {_EVENTS_LEFT} FROM {_UNFINISHED_AMONG} GROUP BY st.session_id"
 _NEXT_STEP = f"""
     SELECT st.id AS stream_id, st.session_id, st.agent_key = '' AS is_main, coalesce(p.events_done, 0) AS start,
            least(st.event_count, coalesce(p.events_done, 0) + {_EVENTS_PER_STEP}) AS end
-    FROM {STREAMS_WITH_PROGRESS} WHERE st.tenant_id = :tenant AND st.live AND st.event_count > coalesce(p.events_done, 0)
-    ORDER BY st.id DESC LIMIT 1"""
+    FROM {_UNFINISHED_AMONG} ORDER BY st.id DESC LIMIT 1"""
 _SPOKEN = f"""
     SELECT index AS event_index, kind AS speaker, left(text, {READ_CHARS}) AS text FROM events
     WHERE tenant_id = :tenant AND stream_id = :stream_id AND kind IN ('user', 'assistant')"""
@@ -42,12 +47,6 @@ _DELETE_SESSIONS_VECTORS = f"DELETE FROM embeddings WHERE tenant_id = :tenant AN
 _DELETE_SESSIONS_PROGRESS = f"DELETE FROM embedding_progress WHERE tenant_id = :tenant AND {OF_THE_SESSIONS_STREAMS}"
 
 
-def _pending_events_sql(selection: Selection) -> LiteralString:
-    return f"""
-        SELECT coalesce(sum(st.event_count - coalesce(p.events_done, 0)), 0) FROM {STREAMS_WITH_PROGRESS}
-        WHERE st.tenant_id = :tenant AND st.live AND st.session_id IN (SELECT s.id FROM sessions s WHERE {selection.sql})"""
-
-
 class _Step(Struct, frozen=True):
     """The next events of one stream that have not been looked at."""
 
@@ -63,8 +62,12 @@ def recipe_of(model: str) -> str:
     return f"{model} by turn"
 
 
-async def events_without_vectors(tx: Tx, model: str, selection: Selection) -> int:
-    return int(await tx.value(_pending_events_sql(selection), **selection.values, recipe=recipe_of(model)))
+async def events_without_vectors(tx: Tx, model: str, among: list[int] | None) -> tuple[list[int], list[int]]:
+    """The ids of the sessions that have any, and how many each has. With None, it looks at all sessions."""
+    rows = await tx.rows(
+        _ALL_EVENTS_LEFT if among is None else _EVENTS_LEFT_AMONG, sessions=among, recipe=recipe_of(model)
+    )
+    return [row[0] for row in rows], [row[1] for row in rows]
 
 
 async def forget_turn_vectors(tx: Tx, session_id: int) -> None:
@@ -72,10 +75,10 @@ async def forget_turn_vectors(tx: Tx, session_id: int) -> None:
     await tx.run(_DELETE_SESSIONS_PROGRESS, session=session_id)
 
 
-async def embed_next_turns(tx: Tx, embedder: Embedder) -> bool:
-    """False if there was nothing to do."""
+async def embed_next_turns(tx: Tx, embedder: Embedder, session_ids: list[int]) -> bool:
+    """False if these sessions had nothing to do."""
     recipe = recipe_of(embedder.name)
-    step = await tx.first(_Step, _NEXT_STEP, recipe=recipe)
+    step = await tx.first(_Step, _NEXT_STEP, sessions=session_ids, recipe=recipe)
     if step is None:
         return False
     first_changed, pieces = await _pieces_of(tx, step)
