@@ -15,7 +15,16 @@ RETURN coalesce(nullif(current_setting('kapacitor.tenant', true), '')::bigint, n
 
 -- Puts a table's rows on the workers, each tenant's beside its rows of every other table.
 CREATE OR REPLACE PROCEDURE distribute_by_tenant(target regclass) LANGUAGE plpgsql AS $$
+DECLARE
+    its_trigger record;
+    definitions text[] := '{}';
+    definition text;
 BEGIN
+    -- Copying the stored rows is no change, so it must fire no trigger.
+    FOR its_trigger IN SELECT oid, tgname FROM pg_trigger WHERE tgrelid = target AND NOT tgisinternal LOOP
+        definitions := definitions || pg_get_triggerdef(its_trigger.oid);
+        EXECUTE format('DROP TRIGGER %I ON %s', its_trigger.tgname, target);
+    END LOOP;
     -- Citus refuses a policy that holds a subquery.
     EXECUTE format('ALTER POLICY own_tenant ON %s USING (tenant_id = current_tenant())', target);
     -- Citus sends the stored rows by COPY, which row-level security forbids. No one else sees it lifted meanwhile.
@@ -23,6 +32,9 @@ BEGIN
     PERFORM create_distributed_table(
         target, 'tenant_id', colocate_with => CASE WHEN target = 'members'::regclass THEN 'none' ELSE 'members' END);
     EXECUTE format('ALTER TABLE %s FORCE ROW LEVEL SECURITY', target);
+    FOREACH definition IN ARRAY definitions LOOP
+        EXECUTE definition;
+    END LOOP;
 END $$;
 
 -- A migration calls this for each new table, which is thereby distributed before the migration fills it.

@@ -103,6 +103,7 @@ CHANGES_TO_A_FORK = {
 
 
 @pytest.mark.parametrize("change", CHANGES_TO_A_FORK)
+@pytest.mark.not_on_citus("it watches row locks, which are on the worker")
 def test_a_parents_upload_and_a_change_to_its_fork_do_not_deadlock(server, team, ada, bob, change):
     (parent, parent_records), (fork, fork_records) = family(size=2)
     ada.upload(records=fork_records, session_id=fork)

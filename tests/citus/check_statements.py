@@ -19,6 +19,8 @@ _SAMPLES = {
     "uuid": "0" * 32,
     "tid": "(0,1)",
     "bigint[]": "{1}",
+    "real[]": "{1}",
+    "text": "[1]",  # Some are cast to vectors.
 }
 # Sign-in looks across tenants, and the other is only the start of two statements.
 _ACROSS_TENANTS = {"identity.admission._CANDIDATE_TENANTS", "language_model.usage._RESUME"}
@@ -60,8 +62,6 @@ def unroutable(url):
         for name, statement in named_statements().items():
             try:
                 plan = plan_of(connection, statement)
-            except psycopg.DataError:  # No sample fits a vector.
-                continue
             except psycopg.Error as error:
                 problems[name] = error.diag.message_primary
                 continue

@@ -43,7 +43,7 @@ def test_a_handoff_reaches_only_its_teammate_on_any_branch(team, ada, bob, admin
     assert [govern(person, handoff, action="archive").status_code for person in (admin, bob)] == [404, 403]
     assert "tapir" not in str(bob.get("/export/memories")) and ada.get("/export/memories")[0]["to"] == "bob"
     assert team.sql(SHARED_UNDER_THE_RELEASE) == []
-    team.sql("UPDATE memories SET updated_at = updated_at - interval '31 days'")
+    team.sql("UPDATE memories SET updated_at = now() - interval '31 days'")
     assert "Handed to you" not in brief(bob) and "Done: the tapir parser" in recalled(bob)
 
 
