@@ -33,6 +33,7 @@ _LEFT_OUT = [
     "packed_segments",
     "packed_blocks",
     "packed_erasures",
+    "session_signs",
 ]
 _TABLES = """
     SELECT relname::text,
@@ -53,6 +54,8 @@ _COPY_OUT_TENANT = "COPY (SELECT {columns} FROM {table} WHERE tenant_id = curren
 _COPY_IN = "COPY {table} ({columns}) FROM STDIN"
 _LIFT_ROW_SECURITY = "ALTER TABLE {table} NO FORCE ROW LEVEL SECURITY"
 _FORCE_ROW_SECURITY = "ALTER TABLE {table} FORCE ROW LEVEL SECURITY"
+_STOP_TRIGGERS = "ALTER TABLE {table} DISABLE TRIGGER USER"
+_START_TRIGGERS = "ALTER TABLE {table} ENABLE TRIGGER USER"
 _ANALYZE = "ANALYZE {table}"
 _PLAIN_SETTINGS = """SET LOCAL statement_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = 0;
                      SET LOCAL DateStyle = ISO; SET LOCAL client_encoding = 'UTF8'"""
@@ -194,6 +197,7 @@ def _load(cursor: psycopg.Cursor[Any], archive: zipfile.ZipFile, table: Table) -
     # COPY refuses to write under row-level security. No one else sees it lifted: this is one transaction.
     if table.holds_tenant_data:
         cursor.execute(table.statement(_LIFT_ROW_SECURITY))
+    cursor.execute(table.statement(_STOP_TRIGGERS))  # They log changes for an index that is not built yet.
     with (
         archive.open(table.entry) as entry,
         cursor.copy(table.statement(_COPY_IN)) as copy,
@@ -202,6 +206,7 @@ def _load(cursor: psycopg.Cursor[Any], archive: zipfile.ZipFile, table: Table) -
             copy.write(chunk)
     if cursor.rowcount != table.rows:
         raise ValueError(f"{table.name} has {cursor.rowcount} rows of {table.rows}")
+    cursor.execute(table.statement(_START_TRIGGERS))
     cursor.execute(table.statement(_ANALYZE))
     if table.holds_tenant_data:
         cursor.execute(table.statement(_FORCE_ROW_SECURITY))

@@ -11,16 +11,16 @@ from uuid import UUID, uuid4
 from kapacitor_server.db.pool import Tx
 
 _KEPT_BATCHES = 2000
-_MOST_SESSIONS = 2000
-"""With more changes than this, reading everything afresh costs little more."""
+_TOO_MANY = 2000
+"""With so many changed sessions, reading everything afresh costs little more."""
 
 _LAST_BATCH = "SELECT number, token FROM change_batches WHERE tenant_id = :tenant ORDER BY number DESC LIMIT 1"
-_UNBATCHED = f"SELECT session_id FROM session_changes WHERE tenant_id = :tenant LIMIT {_MOST_SESSIONS + 1}"
+_UNBATCHED = f"SELECT session_id FROM session_changes WHERE tenant_id = :tenant LIMIT {_TOO_MANY}"
 _SINCE = f"""
     SELECT last.number, last.token, ARRAY({_UNBATCHED}) AS unbatched,
            (SELECT token FROM change_batches WHERE tenant_id = :tenant AND number = :number) AS marked_token,
            ARRAY(SELECT DISTINCT unnest(session_ids) FROM change_batches WHERE tenant_id = :tenant AND number > :number
-                 LIMIT {_MOST_SESSIONS + 1}) AS batched
+                 LIMIT {_TOO_MANY}) AS batched
     FROM ({_LAST_BATCH}) last"""
 _CLEAR_LOG = "DELETE FROM session_changes WHERE tenant_id = :tenant"
 _TAKE_LOG = f"{_CLEAR_LOG} RETURNING session_id"
@@ -50,11 +50,11 @@ class Changes(NamedTuple):
 async def changes_since(tx: Tx, earlier: Mark | None) -> Changes:
     """`tx` must be read-only, so that all its statements see one snapshot."""
     row = await tx.row(_SINCE, number=earlier.number if earlier else _NO_BATCH)
-    if row is None or len(row["unbatched"]) > _MOST_SESSIONS:
+    if row is None or len(row["unbatched"]) >= _TOO_MANY:
         return Changes(None, None)
     mark = Mark(row["number"], row["token"], frozenset(row["unbatched"]))
     # Without the marked batch, the mark is too old, or of a later snapshot, or of a history that a failover has lost.
-    if earlier is None or row["marked_token"] != earlier.token or len(row["batched"]) > _MOST_SESSIONS:
+    if earlier is None or row["marked_token"] != earlier.token or len(row["batched"]) >= _TOO_MANY:
         return Changes(mark, None)
     # What was in no batch then is read again too: this snapshot may be the earlier one, and lack those changes.
     return Changes(mark, sorted({*earlier.unbatched, *mark.unbatched, *row["batched"]}))

@@ -78,12 +78,12 @@ class _Rows:
     terms_by_tier: NDArray[np.int32]
     forks: Sequence[Fork]
 
-    def where(self, kept: NDArray[np.bool_] | NDArray[np.intp], forks: Sequence[Fork]) -> "_Rows":
+    def only(self, kept: NDArray[np.bool_] | NDArray[np.intp], forks: Sequence[Fork]) -> "_Rows":
         return _Rows(self.ids[kept], self.event_counts[kept], self.terms_by_tier[kept], forks)
 
     def without(self, session_ids: Sequence[int]) -> "_Rows":
         gone = set(session_ids)
-        return self.where(~np.isin(self.ids, session_ids), [fork for fork in self.forks if fork.session_id not in gone])
+        return self.only(~np.isin(self.ids, session_ids), [fork for fork in self.forks if fork.session_id not in gone])
 
     def joined_with(self, others: "_Rows") -> "_Rows":
         places = np.searchsorted(self.ids, others.ids)
@@ -149,4 +149,4 @@ async def _read_rows(tx: Tx, selection: Selection) -> _Rows:
     rows = _Rows(
         sessions["id"].astype(np.int64), sessions["events"].astype(float), sessions["terms"].astype(np.int32), ()
     )
-    return rows.where(np.argsort(rows.ids, kind="stable"), [Fork(*fork) for fork in forks or ()])
+    return rows.only(np.argsort(rows.ids, kind="stable"), [Fork(*fork) for fork in forks or ()])

@@ -25,8 +25,6 @@ from kapacitor_server.search.keyword.widening import Surroundings
 from kapacitor_server.search.matches import Match
 from kapacitor_server.search.plan import Goal, Plan
 
-_TIMELINE_BLOCK_WINDOWS = 500  # a timeline reads every candidate, so it takes fewer and larger steps
-
 _IN_A_THREAD_FROM_POSTINGS = 100_000
 _CHECKED_AT_ONCE = 32
 
@@ -57,14 +55,9 @@ class KeywordEngine:
     async def rank(self, wanted: int) -> list[Match]:
         if not self._has_candidates:
             return []
-        ranking = self._ranking
-        match self._plan.goal:
-            case Goal.SESSIONS:
-                return await ranking.best_sessions(wanted)
-            case Goal.TURNS:
-                return await ranking.best_events(wanted)
-            case Goal.TIMELINE:
-                return await ranking.best_events(wanted, _TIMELINE_BLOCK_WINDOWS)
+        if self._plan.goal is Goal.SESSIONS:
+            return await self._ranking.best_sessions(wanted)
+        return await self._ranking.best_events(wanted)
 
     def rough_session_scores(self) -> Floats:
         """By position in the corpus, from the postings alone. A session that cannot match has `NO_CANDIDATE`."""

@@ -193,11 +193,11 @@ class Ranking:
         found |= await self._moved_to_speech(scoring.unspoken_hits(found, scored))
         return {session: hit._replace(score=in_derived_text[session].score) for session, hit in found.items()}
 
-    async def best_events(self, wanted: int, windows_per_block: int = BLOCK_WINDOWS) -> list[Match]:
+    async def best_events(self, wanted: int) -> list[Match]:
         """Every matching event. Headers are left out, as they are no turn."""
         of_events = np.flatnonzero(self.candidates.windows >= 0)
         matches: list[Match] = []
-        for block in blocks_best_first(of_events, self._rough_scores, windows_per_block):
+        for block in blocks_best_first(of_events, self._rough_scores, BLOCK_WINDOWS):
             if self._budget.refuses():
                 break
             block = await self._in_sessions_meeting_conditions(block)
