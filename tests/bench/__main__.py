@@ -15,6 +15,7 @@ from tests.bench import (
     scale,
     startup,
     team,
+    turns,
     usage,
 )
 from tests.bench.harness import hardware
@@ -27,6 +28,7 @@ BENCHMARKS = {
     "attribution": attribution,
     "context": context,
     "release": release,
+    "turns": turns,
     "scale": scale,
     "memories": memories,
     "redaction": redaction,
