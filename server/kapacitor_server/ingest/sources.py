@@ -1,10 +1,16 @@
-"""Generations of an uploaded file: which one a batch belongs to, and what in it is new."""
+"""Generations of an uploaded file: which one a batch belongs to, and what in it is new.
+
+A file's line hashes and its reader's fingerprints grow with every line, and PostgreSQL writes a changed value whole.
+So those of a long file are sealed into parts, which are written once, and only the latest stay in its row.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from kapacitor.contract.uploads import EMPTY_PREFIX, HASH_BYTES
 from kapacitor_server.db.columns import as_columns
@@ -13,7 +19,13 @@ from kapacitor_server.db.text_columns import TextColumns
 from kapacitor_server.ingest.batches import UploadHeader
 from kapacitor_server.ingest.turn_ends import without_turn_end
 from kapacitor_server.problems import Conflict
-from kapacitor_server.transcripts.model import Stray
+from kapacitor_server.transcripts.model import ReaderState, Stray
+
+_LINES_OF_A_LONG_FILE = 2048
+"""A shorter file has no parts, so a server of release 0.1.0 can go on with it, and need not have it sent again."""
+_LINES_OF_A_PART = 64
+_LINES_LEFT_OPEN = 8
+"""A cursor is made from the row's last two hashes, even after a turn's end has been taken off them."""
 
 READER_STATES = TextColumns("sources", ("reader_state",), "session_id = :session")
 STRAY_TEXTS = TextColumns(
@@ -23,22 +35,31 @@ STRAY_TEXTS = TextColumns(
 )
 
 _LIVE_AND_STAGED = """
-    SELECT id, generation, state, line_hashes, reader_state FROM sources
+    SELECT id, generation, state, line_hashes, reader_state, sealed_lines FROM sources
     WHERE tenant_id = :tenant AND session_id = :session AND file_key = :file AND state <> 'replaced'"""
+_PARTS = """
+    SELECT line_hashes, seen FROM source_parts WHERE tenant_id = :tenant AND source_id = :source ORDER BY first_line"""
 _ENDS_OF_OWN_FILES = f"""
-    SELECT s.provider, so.file_key, so.generation, length(so.line_hashes) / {HASH_BYTES} AS lines,
+    SELECT s.provider, so.file_key, so.generation, so.sealed_lines + length(so.line_hashes) / {HASH_BYTES} AS lines,
            substr(so.line_hashes, length(so.line_hashes) - 2 * {HASH_BYTES} + 1) AS last_two_hashes
     FROM sessions s JOIN sources so ON so.tenant_id = s.tenant_id AND so.session_id = s.id
     WHERE s.tenant_id = :tenant AND s.owner_id = :member AND s.agent_key = :key AND so.state = 'live'"""
 _TOUCH = "SELECT FROM sources WHERE tenant_id = :tenant AND id = :id FOR KEY SHARE"
 _SAVE = """
-    INSERT INTO sources (tenant_id, session_id, file_key, generation, state, line_hashes, reader_state, text_bytes)
-    VALUES (:tenant, :session, :file, :generation, :state, :hashes, :reader_state, :added_bytes)
+    INSERT INTO sources (tenant_id, session_id, file_key, generation, state, line_hashes, reader_state, text_bytes,
+                         sealed_lines, open_lines)
+    VALUES (:tenant, :session, :file, :generation, :state, :hashes, :reader_state, :added_bytes,
+            :sealed_lines, :open_lines)
     ON CONFLICT (tenant_id, session_id, file_key, generation) DO UPDATE SET
         line_hashes = excluded.line_hashes,
         reader_state = excluded.reader_state,
-        text_bytes = sources.text_bytes + excluded.text_bytes
+        text_bytes = sources.text_bytes + excluded.text_bytes,
+        sealed_lines = excluded.sealed_lines,
+        open_lines = excluded.open_lines
     RETURNING id"""
+_INSERT_PART = """
+    INSERT INTO source_parts (tenant_id, source_id, first_line, line_hashes, seen)
+    VALUES (:tenant, :source, :first_line, :hashes, :seen)"""
 _SET_STATE = "UPDATE sources SET state = :state WHERE tenant_id = :tenant AND id = :id"
 _DELETE = "DELETE FROM sources WHERE tenant_id = :tenant AND id = :id"
 _INSERT_STRAYS = """
@@ -65,6 +86,10 @@ class Source:
     line_hashes: bytes = b""
     """For each line, the hash of the file up to it."""
     reader_state: bytes | None = None
+    sealed_lines: int = 0
+    """How many of the first lines are in parts."""
+    sealed_seen: bytes = b""
+    """The reader's fingerprints that are in parts, and so not in its state."""
 
     @property
     def lines(self) -> int:
@@ -76,6 +101,10 @@ class Source:
     @property
     def cursor(self) -> Cursor:
         return Cursor(self.generation, self.lines, self.prefix_hash(self.lines).hex())
+
+    def forget_turn_end(self, provider: str) -> None:
+        if not self.sealed_lines or self.lines - self.sealed_lines > 2:  # the row must keep the last two hashes
+            self.line_hashes = without_turn_end(provider, self.line_hashes)
 
     def continues(self, earlier: "Source") -> bool:
         return self.line_hashes.startswith(earlier.line_hashes)
@@ -118,12 +147,10 @@ async def own_cursors(tx: Tx, agent_key: str) -> dict[str, Cursor]:
 
 
 async def place_batch(tx: Tx, session_id: int | None, file_key: str, header: UploadHeader, hashes: bytes) -> Placement:
-    stored = {
-        source.state: source for source in await tx.all(Source, _LIVE_AND_STAGED, session=session_id, file=file_key)
-    }
+    stored = await _live_and_staged(tx, session_id, file_key) if session_id else {}
     live, staged = stored.get("live"), stored.get("staged")
     if live and (header.replaces is not None or header.offset < live.lines):
-        live.line_hashes = without_turn_end(header.provider, live.line_hashes)
+        live.forget_turn_end(header.provider)
     if header.replaces is None:
         source = live or Source(None, 1, "live")
     elif live is None or live.generation != header.replaces:
@@ -143,7 +170,26 @@ async def place_batch(tx: Tx, session_id: int | None, file_key: str, header: Upl
     return Placement(source, known_lines, live)
 
 
-async def save_source(tx: Tx, session_id: int, file_key: str, source: Source, added_bytes: int) -> int:
+async def _live_and_staged(tx: Tx, session_id: int, file_key: str) -> dict[State, Source]:
+    stored = await tx.all(Source, _LIVE_AND_STAGED, session=session_id, file=file_key)
+    for source in stored:
+        if source.sealed_lines:
+            hashes, seen = zip(*await tx.rows(_PARTS, source=source.id), strict=True)
+            source.line_hashes = b"".join([*hashes, source.line_hashes])
+            source.sealed_seen = b"".join(seen)
+    return {source.state: source for source in stored}
+
+
+async def save_source(
+    tx: Tx, session_id: int, file_key: str, source: Source, reader_state: ReaderState, added_bytes: int
+) -> int:
+    first_open_line = source.sealed_lines
+    sealable_lines = source.lines - first_open_line - _LINES_LEFT_OPEN
+    seals_a_part = source.lines >= _LINES_OF_A_LONG_FILE and sealable_lines >= _LINES_OF_A_PART
+    if seals_a_part:
+        source.sealed_lines += sealable_lines
+        source.sealed_seen += reader_state.seen
+    source.reader_state = msgspec.msgpack.encode(replace(reader_state, seen=b"") if seals_a_part else reader_state)
     source.id = await tx.value(
         _SAVE,
         added_bytes=added_bytes,
@@ -151,9 +197,14 @@ async def save_source(tx: Tx, session_id: int, file_key: str, source: Source, ad
         file=file_key,
         generation=source.generation,
         state=source.state,
-        hashes=source.line_hashes,
+        hashes=source.line_hashes[source.sealed_lines * HASH_BYTES :],
         reader_state=source.reader_state,
+        sealed_lines=source.sealed_lines,
+        open_lines=source.lines - source.sealed_lines,
     )
+    if seals_a_part:
+        hashes = source.line_hashes[first_open_line * HASH_BYTES : source.sealed_lines * HASH_BYTES]
+        await tx.run(_INSERT_PART, source=source.id, first_line=first_open_line, hashes=hashes, seen=reader_state.seen)
     return int(source.id)
 
 

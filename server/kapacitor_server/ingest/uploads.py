@@ -3,7 +3,6 @@
 import asyncio
 from collections import Counter
 
-import msgspec
 from msgspec import Struct
 
 from kapacitor.contract.origins import original_origins
@@ -60,7 +59,8 @@ def upload_key(session_id: str) -> str:
 
 async def upload_status(ctx: Context, session_id: str) -> UploadStatus:
     key = upload_key(session_id)
-    async with ctx.read() as tx:
+    # This is a step of an upload, so it avoids `ctx.read`, which makes the parsers give way.
+    async with ctx.services.db.transaction(ctx.caller.tenant_id, ctx.caller.member_id, read_only=True) as tx:
         files = await sources.own_cursors(tx, key)
         is_deleted = not files and "deleted" in await rules_for(tx, key)
         return UploadStatus(is_deleted, files, await rules_for_client(tx))
@@ -112,9 +112,8 @@ async def store_locked(
     session = before or await store.create_session(tx, await claims.new_session(tx, session_id, header, facts, rules))
 
     source.line_hashes += hashes[placement.known_lines * HASH_BYTES :]
-    source.reader_state = msgspec.msgpack.encode(batch.state)
     added_bytes = batch.text_bytes()
-    source_id = await sources.save_source(tx, session.id, file_key, source, added_bytes)
+    source_id = await sources.save_source(tx, session.id, file_key, source, batch.state, added_bytes)
     await sources.save_strays(tx, source_id, batch.strays)
     new_events = await store_batch(tx, ctx.services.workers, session, source_id, header, batch)
 
@@ -126,7 +125,7 @@ async def store_locked(
         for changed_id in (session.id, *relatives):
             await describe_session(tx, ctx.services.workers, changed_id)
     if added_bytes:
-        await require_within_quota(tx)
+        await require_within_quota(tx, added_bytes)
     return await _receipt(tx, session, source, batch)
 
 
@@ -152,7 +151,15 @@ async def _parse(
     # The tenant's rules come first, so that nothing derived from the lines holds what they remove.
     lines = await ctx.services.workers.run(size, redact_lines, redaction, received) if redaction else received
     encoded = await ctx.services.workers.run(
-        size, read_batch, header.provider, session_id, header.agent_id, source.reader_state, root, lines
+        size,
+        read_batch,
+        header.provider,
+        session_id,
+        header.agent_id,
+        source.reader_state,
+        root,
+        lines,
+        source.sealed_seen,
     )
     batch = decode_batch(encoded)
     facts = batch.state.facts

@@ -22,14 +22,20 @@ READERS: dict[str, type[Reader]] = {
 
 
 def read_batch(
-    provider: str, session_id: str, agent_id: str, state: bytes | None, root: str | None, lines: list[bytes]
+    provider: str,
+    session_id: str,
+    agent_id: str,
+    state: bytes | None,
+    root: str | None,
+    lines: list[bytes],
+    seen_earlier: bytes = b"",
 ) -> bytes:
     """Reads `lines` into a `Batch`, and returns it encoded for `decode_batch`.
 
     This may run in another process, and msgpack crosses between processes several times faster than pickle.
     """
     previous = msgspec.msgpack.decode(state, type=ReaderState) if state else None
-    reader = READERS[provider](session_id, agent_id, previous, root)
+    reader = READERS[provider](session_id, agent_id, previous, root, seen_earlier)
     return msgspec.msgpack.encode(reader.read(lines))
 
 

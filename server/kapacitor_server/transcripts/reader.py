@@ -33,10 +33,10 @@ from kapacitor_server.transcripts.model import (
     Usage,
 )
 from kapacitor_server.transcripts.records import Damage, read_line
+from kapacitor_server.transcripts.seen import FINGERPRINT_BYTES, Seen
 
 MAX_BATCH_EVENTS = 500_000
 
-_SEEN_BYTES = 8
 _MAX_PENDING_CALLS = 500
 _MAX_RECALL_TASKS = 20
 
@@ -52,8 +52,14 @@ class Reader(ABC):
     """The agent's name as people know it, which the dashboard shows."""
 
     def __init__(
-        self, session_id: str, agent_id: str = MAIN, state: ReaderState | None = None, root: str | None = None
+        self,
+        session_id: str,
+        agent_id: str = MAIN,
+        state: ReaderState | None = None,
+        root: str | None = None,
+        seen_earlier: bytes = b"",
     ) -> None:
+        """`seen_earlier` is what has been moved out of the state's `seen`, to keep a long file's state small."""
         self.session_id = session_id
         self.agent_id = agent_id
         """The stream that events go to."""
@@ -64,9 +70,7 @@ class Reader(ABC):
         self._batch = Batch(state or ReaderState(Facts()))
         self.facts = self._batch.state.facts
         self.notes: dict[str, Any] = self._batch.state.notes
-        # The saved state holds the fingerprints end to end. A dict is a set that keeps their order.
-        seen = self._batch.state.seen
-        self._seen = dict.fromkeys(seen[i : i + _SEEN_BYTES] for i in range(0, len(seen), _SEEN_BYTES))
+        self._seen = Seen(seen_earlier + self._batch.state.seen)
 
     def read(self, lines: Iterable[bytes]) -> Batch:
         state = self._batch.state
@@ -85,7 +89,7 @@ class Reader(ABC):
                     self._batch.strays.append(Stray(state.lines, "unknown", record_type, text))
             if self._emitted + len(self._batch.strays) > MAX_BATCH_EVENTS:
                 raise TooLarge(f"The upload is over the limit of {MAX_BATCH_EVENTS:,} events. Send smaller batches.")
-        state.seen = b"".join(self._seen)
+        state.seen += self._seen.added
         return self._batch
 
     @abstractmethod
@@ -98,18 +102,14 @@ class Reader(ABC):
 
     def first_time(self, key: str) -> bool:
         """False if this stream has had `key` before. An empty key is always new."""
-        if not key:
-            return True
-        before = len(self._seen)
-        self._seen[self._fingerprint(key)] = None
-        return len(self._seen) > before
+        return not key or self._seen.add(self._fingerprint(key))
 
     def digest(self, text: str) -> str:
         """A short stand-in for `text` that may be kept in the notes."""
         return self._fingerprint(text).hex()
 
     def _fingerprint(self, key: str) -> bytes:
-        return hashlib.sha256(f"{self.agent_id} {key}".encode(errors="replace")).digest()[:_SEEN_BYTES]
+        return hashlib.sha256(f"{self.agent_id} {key}".encode(errors="replace")).digest()[:FINGERPRINT_BYTES]
 
     @property
     def line_number(self) -> int:
