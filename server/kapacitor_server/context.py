@@ -88,6 +88,8 @@ class Context:
             self.services.active_tenants.add(self.caller.tenant)
 
     def read(self) -> AbstractAsyncContextManager[Tx]:
+        if self.caller.member_id:
+            self.services.workers.give_way()
         return self.services.db.transaction(self.caller.tenant_id, self.caller.member_id, read_only=True)
 
     @asynccontextmanager
