@@ -47,6 +47,8 @@ def upload_if_allowed(
 
 def _as_it_is_now(file: LocalFile) -> LocalFile:
     """Leaves out what the agent appends after the decision, as that may come from an excluded folder."""
+    if file.is_plain:
+        return replace(file, end=file.size)
     count = sum(1 for _ in file.lines())
 
     def lines() -> Iterator[bytes]:

@@ -84,7 +84,8 @@ def session_state(session_id: str) -> SessionState:
     if not is_id(session_id):
         return SessionState()
     name = _file_of(session_id)
-    return _parse(name, read_state(name))
+    stored = read_state(name)
+    return _parse(name, stored) if stored else SessionState()
 
 
 @contextmanager

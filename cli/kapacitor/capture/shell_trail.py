@@ -8,8 +8,9 @@ import glob
 import os
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
+from typing import Literal
 
 from kapacitor.contract.repos import parse_repo
 from kapacitor.local.places import is_absolute_path
@@ -26,10 +27,13 @@ _MAX_STARTING_FOLDERS = 200
 _MAX_GLOB_MATCHES = 20
 
 
+Step = tuple[Literal["folder", "move", "repo"], str]
+"""A working folder that the agent recorded, a command's change of folder as it was written, or a repo's name."""
+
+
 class ShellTrail:
     def __init__(self) -> None:
         self.folders: set[str] = set()
-        self.slugs: set[str] = set()
         self._starting_folders: dict[str, None] = {}
         """Where a later command may start, the latest last."""
 
@@ -51,16 +55,35 @@ class ShellTrail:
             for start in existing or ([folder] if folder == reached[-1] else []):
                 self.note_working_folder(start)
 
-    def note_script(self, script: str) -> None:
-        for change in _CHANGE_OF_FOLDER.finditer(script):
-            target = change["target"] or change["flag_target"] or "~"
-            self.note_move("".join(_words(target)))
-        for arguments in _CLONE.findall(script):
-            for word in _words(arguments):
-                if repo := parse_repo(word):
-                    self.slugs.add(repo.slug.lower())
-                elif word.startswith(("/", "~", "..")):
-                    self.note_move(word)
+
+def steps_in_script(script: str) -> Iterator[Step]:
+    for change in _CHANGE_OF_FOLDER.finditer(script):
+        target = change["target"] or change["flag_target"] or "~"
+        yield "move", "".join(_words(target))
+    for arguments in _CLONE.findall(script):
+        for word in _words(arguments):
+            if repo := parse_repo(word):
+                yield "repo", repo.slug.lower()
+            elif word.startswith(("/", "~", "..")):
+                yield "move", word
+
+
+def without_repeats(steps: Iterable[Step]) -> list[Step]:
+    """Fewer steps that leave the same trail.
+
+    Only a relative move depends on the steps before it. Between two of those, only a step's last occurrence matters.
+    """
+    kept: list[Step] = []
+    since_relative_move: dict[Step, None] = {}
+    for step in steps:
+        kind, target = step
+        if kind == "move" and not target.startswith("/") and not _HOME.match(target):
+            kept += [*since_relative_move, step]
+            since_relative_move.clear()
+        else:
+            since_relative_move.pop(step, None)
+            since_relative_move[step] = None
+    return [*kept, *since_relative_move]
 
 
 def _words(text: str) -> list[str]:

@@ -219,7 +219,7 @@ def _keep(file: LocalFile, folder: Path, number: int) -> LocalFile:
         copy = folder / f"{number}{file.path.suffix}"
         try:
             # A hard link costs nothing, follows what the agent appends and survives its deleting the file.
-            os.link(file.path.resolve(), copy)
+            os.link(file.path.resolve() if file.path.is_symlink() else file.path, copy)
         except OSError:  # it is on another file system
             shutil.copyfile(file.path, copy)
     return replace(file, path=copy, export=None)

@@ -4,12 +4,16 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
-from kapacitor.capture.shell_trail import ShellTrail
+from kapacitor.capture.shell_trail import ShellTrail, Step, steps_in_script, without_repeats
 from kapacitor.contract.repos import parse_repo
-from kapacitor.local.transcripts import LocalSession, parse_record, text_field
+from kapacitor.local.bookmarks import Bookmarks
+from kapacitor.local.transcripts import LocalFile, LocalSession, parse_record, text_field
+
+_BOOKMARKS = "trail-1"
+"""Raise its number after any change to the steps that a line gives, here or in `shell_trail.py`."""
 
 # Where Claude Code, OpenCode, Codex and Copilot write their own working folder, and the last two its repo.
 _FOLDER_FIELDS = (("cwd",), ("directory",), ("payload", "cwd"), ("data", "cwd"), ("data", "context", "cwd"))
@@ -38,21 +42,41 @@ class Trail:
 
 
 def trail_of(session: LocalSession) -> Trail:
+    """Where the steps lead is worked out afresh each time, because folders come and go."""
     trail = Trail()
     shell = ShellTrail()
+    bookmarks = Bookmarks(session.id, _BOOKMARKS)
     for file in session.files:
         shell.note_working_folder(session.cwd or "")
-        for record in (record for line in file.lines() for record in _records(line)):
-            for folder in _texts(record, _FOLDER_FIELDS):
-                trail.folders.add(folder)
-                shell.note_working_folder(folder)
-            repos = map(parse_repo, _texts(record, _REPO_FIELDS))
-            trail.slugs.update(repo.slug.lower() for repo in repos if repo)
-            for fields in _objects_in(record):
-                _note_call(fields, shell)
+        for kind, name in _steps_in_file(file, bookmarks):
+            if kind == "folder":
+                trail.folders.add(name)
+                shell.note_working_folder(name)
+            elif kind == "move":
+                shell.note_move(name)
+            else:
+                trail.slugs.add(name)
+    bookmarks.save()
     trail.command_folders = shell.folders
-    trail.slugs |= shell.slugs
     return trail
+
+
+def _steps_in_file(file: LocalFile, bookmarks: Bookmarks) -> list[Step]:
+    with bookmarks.reading(file) as reading:
+        earlier = [(kind, name) for kind, name in reading.notes or ()]
+        records = (record for line in reading.lines for record in _records(line))
+        steps = without_repeats(chain(earlier, chain.from_iterable(map(_steps_in_record, records))))
+        reading.mark(steps)
+    return steps
+
+
+def _steps_in_record(record: dict[str, Any]) -> Iterator[Step]:
+    for folder in _texts(record, _FOLDER_FIELDS):
+        yield "folder", folder
+    for repo in filter(None, map(parse_repo, _texts(record, _REPO_FIELDS))):
+        yield "repo", repo.slug.lower()
+    for fields in _objects_in(record):
+        yield from _steps_in_call(fields)
 
 
 def parents_of(session: LocalSession) -> set[str]:
@@ -94,17 +118,17 @@ def _arguments_in_text(text: str) -> list[dict[str, Any]]:
     return [parse_record(pair.encode(errors="replace")) for pair in pairs]
 
 
-def _note_call(fields: dict[str, Any], shell: ShellTrail) -> None:
+def _steps_in_call(fields: dict[str, Any]) -> Iterator[Step]:
     for key in _FOLDER_ARGUMENTS:
         if folder := text_field(fields, key):
-            shell.note_move(folder)
+            yield "move", folder
     for key in _COMMAND_ARGUMENTS:
         command = fields.get(key)
         if isinstance(command, list):
-            shell.note_script(" ".join(map(str, command)))
+            yield from steps_in_script(" ".join(map(str, command)))
         elif isinstance(command, str):
-            shell.note_script(command)
+            yield from steps_in_script(command)
     for key in ("content", "text"):
         text = fields.get(key)
         if isinstance(text, str) and text.startswith(_TYPED_COMMAND):
-            shell.note_script(text)
+            yield from steps_in_script(text)

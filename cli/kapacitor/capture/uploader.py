@@ -5,13 +5,14 @@ import functools
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 from kapacitor.capture import payloads
 from kapacitor.capture.batching import Batcher, LastResort, is_about_size
 from kapacitor.contract.uploads import EMPTY_PREFIX, extend_prefix, id_key
 from kapacitor.errors import CliError, Interrupted, Refused
+from kapacitor.local.bookmarks import Bookmarks
 from kapacitor.local.checkout import Checkout
 from kapacitor.local.transcripts import LocalFile, LocalSession
 from kapacitor.remote.client import Client, path_of
@@ -59,6 +60,7 @@ class Uploader:
         self._on_read = on_read
         self._path = path_of("uploads", session.id)
         self._outcome = Outcome()
+        self._bookmarks = Bookmarks(session.id, "hashes")
 
     def run(self) -> Outcome:
         status = self._client.get(self._path)
@@ -74,6 +76,7 @@ class Uploader:
             if refusal.code != "deleted":
                 raise
             self._outcome.deleted = True
+        self._bookmarks.save()
         return self._outcome
 
     def _sync(self, file: LocalFile, cursor: dict[str, Any] | None) -> None:
@@ -83,8 +86,10 @@ class Uploader:
             try:
                 if cursor and rewrite:
                     self._send(file, file.lines(), 0, EMPTY_PREFIX, replaces=cursor["generation"])
+                elif cursor:
+                    self._send_tail(file, cursor)
                 else:
-                    self._send_tail(file, cursor["offset"] if cursor else 0)
+                    self._send(file, file.lines(), 0, EMPTY_PREFIX)
             except Refused as refusal:
                 if refusal.code != "diverged" or attempt == _ATTEMPTS:
                     raise
@@ -95,15 +100,22 @@ class Uploader:
             else:
                 return
 
-    def _send_tail(self, file: LocalFile, stored_lines: int) -> None:
+    def _send_tail(self, file: LocalFile, cursor: dict[str, Any]) -> None:
         """Hashes the lines that the server has, so that it can tell a rewrite even at the same size and time."""
-        lines = file.lines()
-        offset = 0
-        prefix_hash = EMPTY_PREFIX
-        for line in islice(lines, stored_lines):
-            offset += 1
-            prefix_hash = extend_prefix(prefix_hash, line)
-        self._send(file, lines, offset, prefix_hash)
+        stored_lines = cursor["offset"]
+        with self._bookmarks.reading(file, is_of_use=lambda notes: notes["lines"] <= stored_lines) as reading:
+            offset = reading.notes["lines"] if reading.notes else 0
+            prefix_hash = bytes.fromhex(reading.notes["hash"]) if reading.notes else EMPTY_PREFIX
+            for line in islice(reading.lines, stored_lines - offset):
+                offset += 1
+                prefix_hash = extend_prefix(prefix_hash, line)
+            reading.mark({"lines": offset, "hash": prefix_hash.hex()})
+            first_new = list(islice(reading.lines, 1))
+            is_unchanged = not first_new and prefix_hash.hex() == cursor["prefix_hash"]
+            # One request is always made. It brings the session's title, repo and visibility, and its answer confirms
+            # that all that the server has is durable.
+            if not is_unchanged or self._outcome.session_id is None:
+                self._send(file, chain(first_new, reading.lines), offset, prefix_hash)
 
     def _send(
         self,

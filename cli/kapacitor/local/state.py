@@ -1,6 +1,7 @@
 """The folder that holds all of the client's state, and safe reads and writes of its files."""
 
 import errno
+import functools
 import json
 import os
 import shutil
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 STATE_DIR_VARIABLE = "KAPACITOR_CONFIG_DIR"
 SUMMARISER_FOLDER = "summariser"
 
-_OUR_FOLDERS = ("backups", "locks", "processes", "sessions", "spool", SUMMARISER_FOLDER)
+_OUR_FOLDERS = ("backups", "bookmarks", "locks", "processes", "sessions", "spool", SUMMARISER_FOLDER)
 _PROBE_BYTES = 8192
 _CONFIG = "config.json"
 _TOKENS = "tokens.json"
@@ -37,7 +38,13 @@ _unsaved: dict[Path, _Unsaved] = {}
 
 
 def state_dir() -> Path:
-    return Path(os.environ.get(STATE_DIR_VARIABLE) or Path.home() / ".config" / "kapacitor").expanduser()
+    return _state_dir_given(os.environ.get(STATE_DIR_VARIABLE), os.environ.get("HOME"))
+
+
+@functools.cache
+def _state_dir_given(chosen: str | None, home: str | None) -> Path:
+    """A privacy decision asks for it once for each subagent. `home` is here only to be part of the cache's key."""
+    return Path(chosen or Path.home() / ".config" / "kapacitor").expanduser()
 
 
 def read_state(name: str) -> dict[str, Any]:
@@ -131,7 +138,7 @@ def _may_go_unsaved(name: str) -> bool:
 
 def _unsaved_value(name: str) -> dict[str, Any] | None:
     """It no longer counts once another process has saved that file, which may have disabled the session."""
-    unsaved = _unsaved.get(state_dir() / name)
+    unsaved = _unsaved.get(state_dir() / name) if _unsaved else None
     if unsaved is None or unsaved.file_modified_at != _modified_at(name):
         return None
     return dict(json.loads(unsaved.data))

@@ -3,17 +3,19 @@
 import io
 import json
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from itertools import islice
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Protocol
 
 from kapacitor.contract.uploads import MAX_LINE_BYTES, MB, OVERSIZED_LINE, tidy_line
 from kapacitor.errors import CliError
 
 _HEAD_LINES = 200
 _MAX_FIELD_CHARS = 4000
+_decode_prefix = json.JSONDecoder(strict=False).raw_decode
 
 
 @dataclass
@@ -27,9 +29,16 @@ class LocalFile:
     """Makes the lines, where `path` is not a file of lines."""
     export_size: int = 0
     """About how many bytes `export` makes, where that is known."""
+    end: int | None = None
+    """Of a plain file, only this many bytes are read."""
 
     def lines(self) -> Iterator[bytes]:
-        return self.export() if self.export else finished_lines(self.path)
+        return self.export() if self.export else finished_lines(self.path, self.end)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether its lines lie in `path` as they are."""
+        return not self.export and self.path.suffix != ".zst"
 
     @property
     def size(self) -> int:
@@ -70,25 +79,45 @@ def _open(path: Path) -> IO[bytes]:
     return file
 
 
-def finished_lines(path: Path) -> Iterator[bytes]:
+class _Stream(Protocol):
+    def readline(self, limit: int, /) -> bytes: ...
+
+    def tell(self) -> int: ...
+
+
+def finished_lines(path: Path, end: int | None = None) -> Iterator[bytes]:
     """The non-blank lines. A last line that is still being written is left for next time."""
+    with reporting_failures(path):
+        file = _open(path)
+    with file:
+        yield from lines_from(path, file, end)
+
+
+def lines_from(path: Path, file: _Stream, end: int | None) -> Iterator[bytes]:
+    """The same, for a file that is open, from where it stands."""
+    longest = MAX_LINE_BYTES + 2
+    with reporting_failures(path):
+        while raw := file.readline(longest if end is None else max(min(longest, end - file.tell()), 0)):
+            has_ended = raw.endswith(b"\n")
+            if not has_ended and len(raw) > MAX_LINE_BYTES:
+                _skip_rest_of_line(file)
+                yield OVERSIZED_LINE
+                continue
+            line = tidy_line(raw)
+            if line and (has_ended or _is_complete(line)):
+                yield line
+
+
+@contextmanager
+def reporting_failures(path: Path) -> Iterator[None]:
     try:
-        with _open(path) as file:
-            while raw := file.readline(MAX_LINE_BYTES + 2):
-                has_ended = raw.endswith(b"\n")
-                if not has_ended and len(raw) > MAX_LINE_BYTES:
-                    _skip_rest_of_line(file)
-                    yield OVERSIZED_LINE
-                    continue
-                line = tidy_line(raw)
-                if line and (has_ended or _is_complete(line)):
-                    yield line
+        yield
     except Exception as error:  # OSError, or zstandard's own, which is imported only when needed
         reason = getattr(error, "strerror", None) or error
         raise CliError(f"Cannot read {path}: {reason}.") from error
 
 
-def _skip_rest_of_line(file: IO[bytes]) -> None:
+def _skip_rest_of_line(file: _Stream) -> None:
     while piece := file.readline(MB):
         if piece.endswith(b"\n"):
             return
@@ -104,7 +133,7 @@ def parse_record(data: bytes) -> dict[str, Any]:
     """The JSON object that `data` holds, or an empty one if it holds anything else."""
     try:
         text = data.decode("utf-8-sig", "replace").lstrip("\0 \r\n")
-        record, end = json.JSONDecoder(strict=False).raw_decode(text)
+        record, end = _decode_prefix(text)
     except (ValueError, RecursionError):
         return {}
     return record if isinstance(record, dict) and not text[end:].strip() else {}
@@ -163,4 +192,11 @@ def seconds(timestamp: str | None) -> float:
 
 
 def last_modified(files: list[LocalFile]) -> float:
-    return max((file.path.stat().st_mtime for file in files if file.path.exists()), default=0)
+    times = []
+    for file in files:
+        try:
+            times.append(file.path.stat().st_mtime)
+        except OSError:
+            if file.path.exists():
+                raise
+    return max(times, default=0)
