@@ -3,22 +3,18 @@
 A stream's edits are indexed in order, and its progress moves in the same transaction. The caller holds the session's lock.
 """
 
-import struct
 from collections.abc import Sequence
-from datetime import datetime
 from typing import LiteralString, NamedTuple
 
-from msgspec import Struct
-
-from kapacitor.contract.lines import NO_HASH, changed_hashes
 from kapacitor_server.db.columns import as_columns
 from kapacitor_server.db.pool import Tx
+from kapacitor_server.sessions.edit_rows import edit_rows
 from kapacitor_server.sessions.events import EVENT_COLUMNS
 from kapacitor_server.sessions.model import Session
 from kapacitor_server.sessions.selection import Selection
 from kapacitor_server.sessions.streams import OF_THE_SESSIONS_STREAMS
 from kapacitor_server.sessions.texts import texts_of
-from kapacitor_server.transcripts.edits import Place, edits_in, may_edit, with_lines_as_saved
+from kapacitor_server.transcripts.edits import Place, may_edit
 from kapacitor_server.transcripts.model import Event
 from kapacitor_server.workers import Workers
 
@@ -54,15 +50,6 @@ def _any_unindexed_sql(selection: Selection) -> LiteralString:
     return f"""
         SELECT EXISTS (SELECT FROM sessions s WHERE {selection.sql}
                        AND EXISTS (SELECT FROM {_STREAMS_BEHIND} AND st.session_id = s.id AND st.live))"""
-
-
-class _Row(Struct):
-    event_index: int
-    at: datetime | None
-    by_shell: bool
-    path: str
-    added: bytes
-    removed: bytes
 
 
 class _Backlog(NamedTuple):
@@ -111,21 +98,6 @@ async def _index(tx: Tx, workers: Workers, stream_id: int, events: Sequence[Even
     calls = [event for event in events if may_edit(event)]
     if not calls:
         return
-    rows = await workers.run(sum(len(call.text) for call in calls), _rows_of, calls, place)
+    rows = await workers.run(sum(len(call.text) for call in calls), edit_rows, calls, place)
     if rows:
         await tx.run(_INSERT, stream=stream_id, **as_columns(rows))
-
-
-def _rows_of(calls: list[Event], place: Place) -> list[_Row]:
-    rows = []
-    for call in calls:
-        for edit in map(with_lines_as_saved, edits_in(call, place)):
-            added, removed = map(_packed, changed_hashes(edit.added, edit.removed))
-            if added or removed:
-                rows.append(_Row(call.index, call.at, edit.by_shell, edit.path, added, removed))
-    return rows
-
-
-def _packed(hashes: list[int]) -> bytes:
-    distinct = sorted(set(hashes) - {NO_HASH})
-    return struct.pack(f">{len(distinct)}I", *distinct)
