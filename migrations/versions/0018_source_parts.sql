@@ -29,3 +29,6 @@ CREATE TABLE quota_entries (
     PRIMARY KEY (tenant_id, id)
 ) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 500);
 CALL isolate_tenants('quota_entries');
+
+-- The counts of a long session's edits, commits and failures so far, with none of their text. See sessions/tally.py.
+ALTER TABLE session_texts ADD COLUMN tally bytea;

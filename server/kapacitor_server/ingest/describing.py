@@ -21,17 +21,21 @@ class NewTitle(Arguments):
     title: Annotated[Text, at_most(1000)]
 
 
-async def describe_session(tx: Tx, workers: Workers, session_id: int) -> None:
-    """The last step of any change to a session's content, title or summary."""
+async def describe_session(tx: Tx, workers: Workers, session_id: int, grown: SessionIndex | None = None) -> None:
+    """The last step of any change to a session's content, title or summary.
+
+    An upload gives the index that took its events, and then the stored counts are added to. Otherwise all is counted afresh.
+    """
     session = await lock_row(tx, session_id)
     if session is None:  # a relative that was deleted meanwhile
         return
     texts = await texts_of(tx, session.id)
-    outline = await outline_of(tx, workers, session, texts)
+    outline = await outline_of(tx, workers, session, texts, has_only_grown=grown is not None)
     texts = texts.described_as(texts.given_title or derive_title(outline), derive_sections(outline))
-    index = SessionIndex(tx, workers, session)
+    index = grown or SessionIndex(tx, workers, session)
     await index.set_header(texts)
-    await store.save_description(tx, session, texts, outline.shortlist, await index.term_counts())
+    term_counts = await index.updated_term_counts() if grown else await index.term_counts()
+    await store.save_description(tx, session, texts, outline, term_counts)
 
 
 async def rename_session(ctx: Context, session_id: str, title: str) -> None:

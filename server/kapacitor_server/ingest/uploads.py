@@ -120,9 +120,10 @@ async def store_locked(
     if ends_rewrite and placement.live:
         source = await _swap_in(tx, session, header, staged=source, live=placement.live)
     if source.state == "live" and source.id == source_id:
-        session = await _publish(ctx, tx, session, header, facts, new_events, is_new=before is None)
+        session, index = await _publish(ctx, tx, session, header, facts, new_events, is_new=before is None)
         relatives = [] if header.agent_id else await link_session(tx, session, before, rewritten=ends_rewrite)
-        for changed_id in (session.id, *relatives):
+        await describe_session(tx, ctx.services.workers, session.id, grown=index)
+        for changed_id in relatives:
             await describe_session(tx, ctx.services.workers, changed_id)
     if added_bytes:
         await require_within_quota(tx, added_bytes)
@@ -180,8 +181,8 @@ async def _swap_in(tx: Tx, session: Session, header: UploadHeader, staged: Sourc
 
 async def _publish(
     ctx: Context, tx: Tx, session: Session, header: UploadHeader, facts: Facts, new_events: NewEvents, is_new: bool
-) -> Session:
-    """Makes the events of a live file visible and searchable. Returns the session as it is now."""
+) -> tuple[Session, SessionIndex]:
+    """Makes the events of a live file visible and searchable. Returns the session as it is now, and its index."""
     streams = await show_streams_of_live_files(tx, session)
     main_stream_id = next((stream.stream_id for stream in streams if stream.is_main and stream.is_live), None)
     updated = await store.record_upload(tx, session, claims.uploaded_facts(session, header, facts), main_stream_id)
@@ -189,7 +190,7 @@ async def _publish(
     if not is_new and updated.repo_key != session.repo_key:
         await index.follow_repo()
     await index_live_streams(index, streams, new_events)
-    return updated
+    return updated, index
 
 
 async def _receipt(tx: Tx, session: Session, source: Source, batch: Batch) -> Receipt:

@@ -18,9 +18,8 @@ from kapacitor_server.db.text_columns import TextColumns
 from kapacitor_server.sessions import shares
 from kapacitor_server.sessions.model import SESSION_COLUMNS, Session, Visibility
 from kapacitor_server.sessions.repos import repo_key
-from kapacitor_server.sessions.shortlist import Shortlist
 from kapacitor_server.sessions.texts import SessionTexts
-from kapacitor_server.sessions.wording import SUMMARY_VERSION
+from kapacitor_server.sessions.wording import SUMMARY_VERSION, Outline
 
 # The title and the derived summary are left out, because they are made again from the rest.
 SESSION_LABELS = TextColumns("sessions", ("branch", "chain_slug"), "id = :session")
@@ -71,10 +70,12 @@ _RECORD_UPLOAD = f"""
             created_at = coalesce(:created_at, created_at)
         WHERE {_THIS_SESSION} RETURNING *)
     {_AS_SESSIONS}"""
+# A long value that keeps its place is not written again, as an equal one from a parameter would be.
 _SAVE_DESCRIPTION = f"""
     WITH texts AS (
         UPDATE session_texts SET summary = :summary, summary_sections = :sections, summary_version = :version,
-               shortlist = :shortlist, revision = revision + 1
+               shortlist = :shortlist, revision = revision + 1,
+               tally = CASE WHEN tally = :tally THEN tally ELSE :tally END
         WHERE {_ITS_TEXTS}),
     totals AS (
         SELECT sum(event_count) AS events, min(started_at) AS started, max(ended_at) AS ended FROM streams
@@ -201,7 +202,7 @@ async def record_upload(tx: Tx, session: Session, facts: UploadedFacts, main_str
 
 
 async def save_description(
-    tx: Tx, session: Session, texts: SessionTexts, shortlist: Shortlist, term_counts: list[int]
+    tx: Tx, session: Session, texts: SessionTexts, outline: Outline, term_counts: list[int]
 ) -> None:
     """Also takes the session's times and length afresh from its streams, and wakes its live viewers."""
     await tx.run(
@@ -211,7 +212,8 @@ async def save_description(
         summary=texts.derived_summary,
         sections=texts.sections_json,
         version=SUMMARY_VERSION,
-        shortlist=msgspec.msgpack.encode(shortlist),
+        shortlist=msgspec.msgpack.encode(outline.shortlist),
+        tally=outline.tally,
         term_counts=term_counts,
     )
     tx.announcements.add(session.public_id)

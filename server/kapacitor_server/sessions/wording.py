@@ -39,6 +39,20 @@ class FailedCall(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Deeds:
+    """What a session's tool calls did. Each list holds only as many as a summary shows."""
+
+    files: list[str]
+    """Those edited, most often first."""
+    file_count: int
+    commits: list[Commit]
+    pull_requests: list[str]
+    pull_request_count: int
+    failures: list[FailedCall]
+    failure_count: int
+
+
+@dataclass(frozen=True)
 class Outline:
     """The parts of a session that its title and summary are made from."""
 
@@ -46,11 +60,9 @@ class Outline:
     said: dict[int, str]
     """The text of each event on the shortlist."""
     opening_plan: str | None
-    files: list[str]
-    """Those edited, most often first."""
-    commits: list[Commit]
-    pull_requests: list[str]
-    failures: list[FailedCall]
+    deeds: Deeds
+    tally: bytes | None
+    """From which the next outline's deeds are counted."""
 
     @property
     def prompts(self) -> list[str]:
@@ -126,9 +138,9 @@ def _opening_turn_without_request(outline: Outline) -> Turn | None:
     return None
 
 
-def _listed(items: list[str], most: int) -> str:
-    shown = ", ".join(items[:most])
-    return f"{shown} and {len(items) - most} more" if len(items) > most else shown
+def _listed(items: list[str], total: int) -> str:
+    shown = ", ".join(items)
+    return f"{shown} and {total - len(items)} more" if total > len(items) else shown
 
 
 def _excerpt(markdown: str, limit: int) -> str:
@@ -170,29 +182,30 @@ def _commit_line(commit: Commit) -> str:
     return f"{commit.sha[:7]} {commit.message}" if commit.sha else commit.message
 
 
-def _failures(failures: list[FailedCall]) -> Section:
-    latest = [f"`{one_line(call.command, 70).replace('`', '')}`: {call.reason}" for call in failures[-3:]]
+def _failures(failures: list[FailedCall], total: int) -> Section:
+    latest = [f"`{one_line(call.command, 70).replace('`', '')}`: {call.reason}" for call in failures]
     if not failures:
         count = ""
-    elif len(failures) == 1:
+    elif total == 1:
         count = "1 tool call"
-    elif len(failures) == len(latest):
-        count = f"{len(failures)} tool calls"
+    elif total == len(latest):
+        count = f"{total} tool calls"
     else:
-        count = f"{len(failures)} tool calls, most recently:"
+        count = f"{total} tool calls, most recently:"
     return Section(Label.FAILED, count, latest)
 
 
 def derive_sections(outline: Outline) -> list[Section]:
     first_request = _first_request(outline)
+    deeds = outline.deeds
     sections = [
         Section(Label.ASKED, first_request),
         *key_sections(outline.shortlist, outline.said, first_request),
         Section(Label.THEN, items=_later_requests(outline, first_request)),
         Section(Label.LEFT_UNANSWERED, _excerpt(outline.unanswered, 200)),
-        Section(Label.FILES_CHANGED, _listed([f"`{path}`" for path in outline.files], 12)),
-        Section(Label.COMMITS, items=[_commit_line(commit) for commit in outline.commits[-8:]]),
-        Section(Label.PULL_REQUESTS, _listed(outline.pull_requests, 5)),
-        _failures(outline.failures),
+        Section(Label.FILES_CHANGED, _listed([f"`{path}`" for path in deeds.files], deeds.file_count)),
+        Section(Label.COMMITS, items=[_commit_line(commit) for commit in deeds.commits]),
+        Section(Label.PULL_REQUESTS, _listed(deeds.pull_requests, deeds.pull_request_count)),
+        _failures(deeds.failures, deeds.failure_count),
     ]
     return [section for section in sections if section.text or section.items or section.quotes]

@@ -1,11 +1,13 @@
 """The only writer of `passages`. It keeps them in step with events and titles, in the transaction that changes those."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from kapacitor_server.context import Services
 from kapacitor_server.db.pool import Tx
 from kapacitor_server.search.keyword.passages import (
     PASSAGE_EVENTS,
+    TIER_BITS,
     Passage,
     SlotKind,
     build_passage,
@@ -28,7 +30,8 @@ _INSERT = """
     SELECT :tenant, :session, :repo, id, part, term_count, shape, tsv::tsvector, triples
     FROM unnest(:id::bigint[], :part::smallint[], :term_count::int[], :shape::bytea[], :tsv::text[], :triples::bytea[])
          AS p(id, part, term_count, shape, tsv, triples)"""
-_DELETE_BETWEEN = "DELETE FROM passages WHERE tenant_id = :tenant AND id >= :first AND id < :end"
+_DELETE_BETWEEN = """
+    DELETE FROM passages WHERE tenant_id = :tenant AND id >= :first AND id < :end RETURNING id, part, term_count"""
 _MOVE_TO_REPO = (
     "UPDATE passages SET repo_key = :repo WHERE tenant_id = :tenant AND session_id = :session AND repo_key <> :repo"
 )
@@ -36,6 +39,7 @@ _MOVE_TO_REPO = (
 _TERMS_BY_TIER = """
     SELECT id & 3 AS tier, sum(term_count) FROM passages WHERE tenant_id = :tenant AND session_id = :session AND part = 0
     AND id & 3 = ANY(:tiers) GROUP BY tier"""
+_STORED_TERM_COUNTS = "SELECT term_counts FROM sessions WHERE tenant_id = :tenant AND id = :session"
 _MERGE_PENDING_LIST = "SELECT gin_clean_pending_list('passages_terms')"
 
 
@@ -50,6 +54,7 @@ class SessionIndex:
         self._tx = tx
         self._workers = workers
         self._session = session
+        self._terms_gained: Counter[int] = Counter()
 
     async def append(self, additions: Sequence[tuple[int, list[Event]]]) -> None:
         """Indexes each stream's new events. Only its last, partly filled window is written again."""
@@ -99,14 +104,26 @@ class SessionIndex:
             counts[tier] = count
         return counts
 
+    async def updated_term_counts(self) -> list[int]:
+        """The same without reading the passages, if all changes since the counts were stored went through this object."""
+        stored = await self._tx.value(_STORED_TERM_COUNTS, session=self._session.id)
+        return [stored[tier] + self._terms_gained[tier] for tier in TIERS_OF_EVENTS]
+
     async def follow_repo(self) -> None:
         await self._tx.run(_MOVE_TO_REPO, repo=self._session.repo_key, session=self._session.id)
 
     async def _delete(self, first_window: int, end_window: int) -> None:
         first, end = passage_id(first_window, Tier.DEFAULT), passage_id(end_window, Tier.DEFAULT)
-        await self._tx.run(_DELETE_BETWEEN, first=first, end=end)
+        for deleted_id, part, term_count in await self._tx.rows(_DELETE_BETWEEN, first=first, end=end):
+            self._count_terms(deleted_id, part, -term_count)
+
+    def _count_terms(self, passage: int, part: int, gained: int) -> None:
+        if part == 0:
+            self._terms_gained[passage % (1 << TIER_BITS)] += gained
 
     async def _insert(self, passages: list[Passage]) -> None:
+        for passage in passages:
+            self._count_terms(passage.id, passage.part, passage.term_count)
         if passages:
             columns = dict(zip(Passage._fields, zip(*passages, strict=True), strict=True))
             await self._tx.run(_INSERT, session=self._session.id, repo=self._session.repo_key, **columns)
