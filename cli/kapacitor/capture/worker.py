@@ -26,6 +26,7 @@ from kapacitor.local.transcripts import LocalFile, LocalSession, finished_lines
 _LOOK_AGAIN_SECONDS = (0.7, 1.3, 3)
 """The pauses before each further look at the transcript, as a turn's last lines may reach the disk after its hook."""
 _SCAN_EVERY_SECONDS = 300
+_MANY_FILES = 20
 
 
 class _Version(NamedTuple):
@@ -34,6 +35,16 @@ class _Version(NamedTuple):
     modified_at: float
     size: int
     title: str | None
+
+
+class _Look(NamedTuple):
+    session: LocalSession
+    version: _Version
+
+    @property
+    def is_worth_repeating(self) -> bool:
+        """Finding a session of many files again is slow, so the sizes of those known are compared first."""
+        return len(self.session.files) < _MANY_FILES or self.session.size != self.version.size
 
 
 @saving_if_possible()
@@ -64,27 +75,29 @@ def _note_session(call: HookCall, destination: Destination) -> None:
 
 
 def _record_turn(call: HookCall, destination: Destination) -> None:
-    version = _record_if_changed(call, destination, None)
-    for look, pause in enumerate(_LOOK_AGAIN_SECONDS):
+    look = _record_if_changed(call, destination, None)
+    for number, pause in enumerate(_LOOK_AGAIN_SECONDS, 1):
         time.sleep(pause)
         if not state_dir().exists():  # it was deleted meanwhile, and we must not bring it back
             return
-        version = _record_if_changed(call, destination, version)
-        if look == 0:
+        is_last = number == len(_LOOK_AGAIN_SECONDS)
+        if look is None or is_last or look.is_worth_repeating:
+            look = _record_if_changed(call, destination, look)
+        if number == 1:
             _catch_up()
     if call.phase is Phase.END and load_config().get("auto_summarize"):
         _summarise(call, destination)
 
 
-def _record_if_changed(call: HookCall, destination: Destination, recorded: _Version | None) -> _Version | None:
+def _record_if_changed(call: HookCall, destination: Destination, previous: _Look | None) -> _Look | None:
     session = _find_session(call)
     if session is None:
         return None
     version = _Version(session.modified_at, session.size, session.title)
-    if version != recorded:
+    if previous is None or version != previous.version:
         capture(session, destination)
         Sender().send(session.id)
-    return version
+    return _Look(session, version)
 
 
 def _find_session(call: HookCall) -> LocalSession | None:
