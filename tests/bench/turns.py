@@ -6,6 +6,7 @@ import statistics
 import subprocess
 import sys
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
@@ -111,6 +112,8 @@ def _one_turn_each(operator, admin, sessions):
         session.add_turns(session.path, 1)
         cpu, position = cpu_seconds(operator).sum(), log_position()
         hook = session.start_hook()
+        # The server does this within a second. Doing it now charges each turn for its own index entries.
+        admin.execute("SELECT gin_clean_pending_list('passages_terms')")
         started.append((size, hook, cpu_seconds(operator).sum() - cpu, log_position() - position))
     for size, hook, server_seconds, log_bytes in started:
         yield size, float(hook.communicate()[0]), server_seconds, log_bytes
@@ -161,7 +164,9 @@ def rows_of(name, programs):
 
 def run(options):
     version, commit = list(RELEASES.items())[-1]
-    pairs = zip(rows_of(version, build_release(commit).programs), rows_of("Working tree", BIN), strict=True)
+    # Most of the time is the hooks' waiting, and each contender has its own databases, so they run side by side.
+    with ThreadPoolExecutor() as pool:
+        pairs = zip(*pool.map(rows_of, [version, "Working tree"], [build_release(commit).programs, BIN]), strict=True)
     header = ["", "", "Hook and worker, ms", "Server and PostgreSQL, ms", "CPU ratio", "Log, kB", "Log ratio"]
     title = f"One more turn at 2,000 → 20,000 turns and 30 → 300 subagents, median of {_ROUNDS}"
     table(title, header, [row for pair in pairs for row in pair])
