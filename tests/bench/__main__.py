@@ -16,6 +16,7 @@ from tests.bench import (
     scale,
     startup,
     team,
+    turns,
     usage,
 )
 from tests.bench.harness import hardware
@@ -29,6 +30,7 @@ BENCHMARKS = {
     "attribution": attribution,
     "context": context,
     "release": release,
+    "turns": turns,
     "scale": scale,
     "large": searching,
     "sixteen": sixteen,
