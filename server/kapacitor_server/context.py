@@ -91,6 +91,8 @@ class Context:
     """Returns when the client has gone. It discards whatever is unread of the request's body."""
 
     def read(self) -> AbstractAsyncContextManager[Tx]:
+        if self.caller.member_id:
+            self.services.workers.give_way()
         return self.services.db.transaction(self.caller.tenant_id, self.caller.member_id, read_only=True)
 
     @asynccontextmanager
