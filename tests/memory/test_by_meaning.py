@@ -65,7 +65,8 @@ def test_vectors_follow_a_correction_a_redaction_and_a_change_of_model(team, ada
     long = remember(ada, "Meeting rooms are booked through the front desk, a week ahead. " * 22 + f"\n\n{BILLING}" * 3)
     wait_until_embedded(team)
     assert set(found(ada, ABOUT_BILLING)) == {corrected, long}
-    of_secret = "SELECT vector::text FROM memory_vectors JOIN memories ON id = memory_id WHERE public_id = %s"
+    of_secret = """SELECT vector::text FROM memory_vectors v JOIN memories m ON m.tenant_id = v.tenant_id AND id = memory_id
+                   WHERE public_id = %s"""
     with_secret = team.sql(of_secret, [redacted])
 
     ada.api("POST", f"/memories/{corrected}/corrections", {"content": IMAGES})

@@ -45,8 +45,9 @@ def test_later_reuse_revokes(team, ada, since):
     first = redeem(ada, new_code(ada))
     latest = refresh(ada, first)
     if since == "a minute has passed":
-        team.sql("UPDATE tokens SET spent_at = spent_at - interval '61 seconds'")
-        team.sql("UPDATE grants SET refreshed_at = refreshed_at - interval '61 seconds'")
+        earlier = "({} AT TIME ZONE 'UTC' - interval '61 seconds') AT TIME ZONE 'UTC'"  # Citus needs the zone named.
+        team.sql(f"UPDATE tokens SET spent_at = {earlier.format('spent_at')}")
+        team.sql(f"UPDATE grants SET refreshed_at = {earlier.format('refreshed_at')}")
     else:
         latest = refresh(ada, latest)
     assert refresh(ada, first, shared="true")["error"] == "invalid_grant" and not works(ada, latest)
