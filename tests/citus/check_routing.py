@@ -26,7 +26,7 @@ def test_a_query_with_no_filter_sees_only_its_own_tenant(stores, operator, url, 
 
     async def all_texts(ctx):
         async with ctx.read() as tx:
-            return await tx.column("SELECT text FROM events /* on purpose to every shard */")
+            return await tx.column("SELECT text FROM events")
 
     assert team.do(all_texts) == ["heron"] and neighbour.do(all_texts) == ["egret"]
     with psycopg.connect(stores.worker_of(url, team).url, dbname=database_of(url)) as on_worker:

@@ -26,8 +26,8 @@ _OPTIONS = {
     "citus.local_hostname": "127.0.0.1",
     "citus.multi_task_query_log_level": "log",
 }
-# Sign-in's search for a person's tenants, and a test's own query.
-_MEANT_FOR_EVERY_SHARD = ("AS admits_newcomer", "on purpose to every shard")
+_ACROSS_TENANTS = "AS admits_newcomer"
+"""Marks sign-in's search for a person's tenants."""
 _SHARD_OF_TENANT = "SELECT get_shard_id_for_distribution_column(%s::regclass, %s::bigint)"
 _PORT_OF_SHARD = "SELECT nodeport FROM pg_dist_shard_placement WHERE shardid = %s"
 
@@ -96,7 +96,8 @@ class CitusStores(Stores):
         }
         # Citus also logs a generic plan for an UPDATE or DELETE, which it never runs. check_statements.py covers those.
         queries = [statement for statement in statements if not statement.startswith(("UPDATE", "DELETE"))]
-        return sorted(query for query in queries if not any(mark in query for mark in _MEANT_FOR_EVERY_SHARD))
+        # A query with no parameter is a test's own.
+        return sorted(query for query in queries if "$1" in query and _ACROSS_TENANTS not in query)
 
 
 def database_of(url):
