@@ -36,6 +36,7 @@ def search(person):
     return person.http.get("/api/sessions/search", params={"q": "heron"})
 
 
+@pytest.mark.not_on_citus("it watches the wait for a lock, which is on the worker")
 def test_searches_queue_for_their_member_and_tenant_and_leave_room_for_others(server, operator, team, ada, tmp_path):
     teammates, stranger = [team.member(name) for name in ("bob", "eve")], operator.team(tmp_path).member("ada")
     for person in (ada, stranger):
@@ -58,6 +59,7 @@ def test_searches_queue_for_their_member_and_tenant_and_leave_room_for_others(se
 
 
 @pytest.mark.parametrize("door", ["/api/sessions/search", "/api/sessions/when", "/mcp", "/"])
+@pytest.mark.not_on_citus("it watches the wait for a lock, which is on the worker")
 def test_a_disconnection_cancels_the_statement_and_frees_the_place(server, ada, door):
     session = ada.upload("heron")
     start, body = f"GET {door}?q=heron", ""
