@@ -56,7 +56,11 @@ def test_erasing_a_tenant_leaves_no_row_and_spares_the_others(server, operator, 
         person.tool("memory_memorize", content="heron")
     assert server.command("tenant", "erase", team.slug).returncode == 2 and ada.found("heron")
     assert server.command("tenant", "erase", team.slug, "--yes").returncode == 0
-    assert team.everything_stored() == "[]" and ada.http.get("/api/me").status_code == 401 and stranger.found("heron")
+    assert (
+        team.everything_stored(with_logs=True) == "[]"
+        and ada.http.get("/api/me").status_code == 401
+        and stranger.found("heron")
+    )
 
 
 def test_export_holds_all_of_ones_own_and_nothing_of_a_teammates(ada, bob):

@@ -18,6 +18,8 @@ from tests.support.browsers import Visitor
 from tests.support.servers import BIN, clean_environment
 from tests.support.transcripts import as_lines, claude_records
 
+_LOGS = ("session_changes", "change_batches", "passage_changes", "packed_erasures", "quota_entries")
+
 
 class Operator:
     """Does what the server commands do, without a process for each."""
@@ -55,9 +57,11 @@ class Team:
             cursor = connection.execute(query, parameters)
             return cursor.fetchall() if cursor.description else None
 
-    def everything_stored(self):
+    def everything_stored(self, with_logs=False):
+        """The logs hold only ids and counts, and the server's chores rearrange them at any moment."""
         tables = self.sql("SELECT DISTINCT table_name FROM information_schema.columns WHERE column_name = 'tenant_id'")
-        rows = [row for (table,) in tables for row in self.sql(f"SELECT * FROM {table}")]
+        tables = [table for (table,) in tables if with_logs or table not in _LOGS]
+        rows = [row for table in tables for row in self.sql(f"SELECT * FROM {table}")]
         return repr(rows)
 
 
