@@ -47,7 +47,9 @@ def test_a_fork_is_found_by_its_own_branch(ada):
 
 def test_copies_are_traced_through_relatives_that_cannot_be_found():
     def skipped(forks, findable):
-        return {session: fork.copied_events for session, fork in repeating_forks(forks, findable).items()}
+        return {
+            session: fork.copied_events for session, fork in repeating_forks(tuple(forks), frozenset(findable)).items()
+        }
 
     line = [Fork(2, 1, 20, copied_events=4), Fork(3, 2, 30, copied_events=9)]
     assert skipped(line, {1, 2, 3}) == {2: 4, 3: 9}

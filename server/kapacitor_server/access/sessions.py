@@ -8,8 +8,10 @@ from kapacitor_server.problems import Forbidden, NotFound
 
 MY_GROUPS = "SELECT group_id FROM group_members WHERE tenant_id = :tenant AND member_id = :member"
 
-SHARED_WITH_ME = f"""s.id IN (
-    SELECT session_id FROM shares WHERE tenant_id = :tenant AND (member_id = :member OR group_id IN ({MY_GROUPS})))"""
+# With EXISTS, the planner may look up one session's shares, or hash all the member's. IN allows only the second.
+SHARED_WITH_ME = f"""EXISTS (
+    SELECT FROM shares mine WHERE mine.tenant_id = :tenant AND mine.session_id = s.id
+    AND (mine.member_id = :member OR mine.group_id IN ({MY_GROUPS})))"""
 
 VISIBLE = f"""(s.tenant_id = :tenant AND (
     s.owner_id = :member

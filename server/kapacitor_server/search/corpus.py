@@ -12,7 +12,7 @@ from kapacitor_server.access.sessions import MY_GROUPS
 from kapacitor_server.db.pool import Tx
 from kapacitor_server.search import cache
 from kapacitor_server.search.changes import Mark, changes_since
-from kapacitor_server.search.forks import Fork, repeating_forks
+from kapacitor_server.search.forks import Fork, family_ids, repeating_forks
 from kapacitor_server.search.texts import TIERS_OF_EVENTS, Tier
 from kapacitor_server.sessions.lookup import own_session
 from kapacitor_server.sessions.selection import Selection
@@ -41,7 +41,7 @@ class Corpus:
     ids: NDArray[np.int64]
     term_counts: NDArray[np.float64]
     event_counts: NDArray[np.float64]
-    forks: Sequence[Fork]
+    forks: tuple[Fork, ...]
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -53,11 +53,17 @@ class Corpus:
 
     def repeating_among(self, findable: NDArray[np.bool_]) -> Mapping[int, Fork]:
         """By id, the forks whose copied history is skipped, because another of these sessions holds it too."""
-        return repeating_forks(self.forks, set(self.ids[findable].tolist())) if self.forks else {}
+        if not self.forks:
+            return {}
+        return repeating_forks(self.forks, frozenset(self.ids[findable & self.in_families()].tolist()))
 
     def in_families(self) -> NDArray[np.bool_]:
         """By position: the forks and their parents."""
-        return np.isin(self.ids, [(fork.session_id, fork.parent_id) for fork in self.forks])
+        is_in_a_family = np.zeros(len(self), bool)
+        if self.forks:
+            positions, is_there = self.locate(family_ids(self.forks))
+            is_in_a_family[positions[is_there]] = True
+        return is_in_a_family
 
     def position_of(self, session_id: int) -> int:
         """The session must be there."""
@@ -76,14 +82,16 @@ class _Rows:
     ids: NDArray[np.int64]
     event_counts: NDArray[np.float64]
     terms_by_tier: NDArray[np.int32]
-    forks: Sequence[Fork]
+    forks: tuple[Fork, ...]
 
-    def only(self, kept: NDArray[np.bool_] | NDArray[np.intp], forks: Sequence[Fork]) -> "_Rows":
+    def only(self, kept: NDArray[np.bool_] | NDArray[np.intp], forks: tuple[Fork, ...]) -> "_Rows":
         return _Rows(self.ids[kept], self.event_counts[kept], self.terms_by_tier[kept], forks)
 
     def without(self, session_ids: Sequence[int]) -> "_Rows":
         gone = set(session_ids)
-        return self.only(~np.isin(self.ids, session_ids), [fork for fork in self.forks if fork.session_id not in gone])
+        return self.only(
+            ~np.isin(self.ids, session_ids), tuple(fork for fork in self.forks if fork.session_id not in gone)
+        )
 
     def joined_with(self, others: "_Rows") -> "_Rows":
         places = np.searchsorted(self.ids, others.ids)
@@ -91,7 +99,7 @@ class _Rows:
             np.insert(self.ids, places, others.ids),
             np.insert(self.event_counts, places, others.event_counts),
             np.insert(self.terms_by_tier, places, others.terms_by_tier, axis=0),
-            [*self.forks, *others.forks],
+            tuple(sorted(self.forks + others.forks)),
         )
 
     def in_tiers(self, tiers: Sequence[Tier]) -> Corpus:
@@ -149,4 +157,4 @@ async def _read_rows(tx: Tx, selection: Selection) -> _Rows:
     rows = _Rows(
         sessions["id"].astype(np.int64), sessions["events"].astype(float), sessions["terms"].astype(np.int32), ()
     )
-    return rows.only(np.argsort(rows.ids, kind="stable"), [Fork(*fork) for fork in forks or ()])
+    return rows.only(np.argsort(rows.ids, kind="stable"), tuple(sorted(Fork(*fork) for fork in forks or ())))

@@ -1,8 +1,12 @@
 """Decides where the history that forks copied is searched, so that it is found once and never lost. Pure."""
 
+import functools
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from kapacitor_server.search.matches import Location
 
@@ -17,7 +21,15 @@ class Fork(NamedTuple):
         return location.stream_id == self.main_stream_id and location.event_index < self.copied_events
 
 
-def repeating_forks(forks: Sequence[Fork], findable: Collection[int]) -> dict[int, Fork]:
+# A large tenant has a thousand forks, which seldom change between one search and the next.
+@functools.lru_cache(maxsize=16)
+def family_ids(forks: tuple[Fork, ...]) -> NDArray[np.int64]:
+    """Of the forks and their parents."""
+    return np.unique([(fork.session_id, fork.parent_id) for fork in forks])
+
+
+@functools.lru_cache(maxsize=16)
+def repeating_forks(forks: tuple[Fork, ...], findable: frozenset[int]) -> Mapping[int, Fork]:
     """By id, the forks whose first events another findable session holds too. `copied_events` counts those events.
 
     A shared history belongs to the oldest ancestor that is findable, or else to the fork that copied most of it.

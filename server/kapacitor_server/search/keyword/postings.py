@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 from kapacitor_server.search.query import Forms
 
+_MUCH_LARGER = 20
+
 
 @dataclass(frozen=True)
 class Postings:
@@ -31,6 +33,17 @@ class Postings:
         shared: NDArray[np.intp] = nearest_rows[self.windows[nearest_rows] == other.windows]
         return shared
 
+    def _with_a_few(self, others: "Postings") -> "Postings":
+        """Copies our arrays once, in long stretches."""
+        places = np.searchsorted(self.windows, others.windows)
+        is_new = self.windows[np.minimum(places, len(self) - 1)] != others.windows
+        places, new = places[is_new], others.where(is_new)
+        return Postings(
+            np.insert(self.windows, places, new.windows),
+            np.insert(self.sessions, places, new.sessions),
+            np.insert(self.term_counts, places, new.term_counts),
+        )
+
     @staticmethod
     def empty() -> "Postings":
         return Postings(np.zeros(0, np.int64), np.zeros(0, np.intp), np.zeros(0))
@@ -41,6 +54,8 @@ class Postings:
         parts = [part for part in parts if len(part)]
         if len(parts) <= 1:
             return parts[0] if parts else Postings.empty()
+        if len(parts[0]) > _MUCH_LARGER * sum(map(len, parts[1:])):
+            return parts[0]._with_a_few(Postings.union(parts[1:]))
         with_repeats = Postings(
             np.concatenate([part.windows for part in parts]),
             np.concatenate([part.sessions for part in parts]),
