@@ -1,8 +1,9 @@
 """The history that a fork copied is found once, whichever of its holders the query rules out."""
 
 import itertools
+import random
 
-from kapacitor_server.search.forks import Fork, repeating_forks
+from kapacitor_server.search.forks import Fork, families_of, repeating_forks, repeating_in_families
 from tests.support.transcripts import claude_records
 
 
@@ -47,9 +48,7 @@ def test_a_fork_is_found_by_its_own_branch(ada):
 
 def test_copies_are_traced_through_relatives_that_cannot_be_found():
     def skipped(forks, findable):
-        return {
-            session: fork.copied_events for session, fork in repeating_forks(tuple(forks), frozenset(findable)).items()
-        }
+        return {session: fork.copied_events for session, fork in repeating_forks(forks, findable).items()}
 
     line = [Fork(2, 1, 20, copied_events=4), Fork(3, 2, 30, copied_events=9)]
     assert skipped(line, {1, 2, 3}) == {2: 4, 3: 9}
@@ -58,3 +57,11 @@ def test_copies_are_traced_through_relatives_that_cannot_be_found():
     assert skipped(line, {3}) == {}
     circle = [Fork(1, 3, 10, 4), Fork(2, 1, 20, 4), Fork(3, 2, 30, 4)]
     assert skipped(circle, {1, 2, 3}) == {2: 4, 3: 4}
+
+
+def test_simple_families_take_a_quicker_way_to_the_same_answer():
+    rng = random.Random(1)
+    for _ in range(200):
+        forks = [Fork(number, rng.randrange(20), number, rng.randint(1, 9)) for number in rng.sample(range(20), 6)]
+        findable = set(rng.sample(range(20), 14))
+        assert repeating_in_families(families_of(tuple(forks)), findable) == repeating_forks(forks, findable)

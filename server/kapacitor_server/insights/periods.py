@@ -148,7 +148,7 @@ async def _copied_events(tx: Tx, sessions: list[Session]) -> dict[int, int]:
         return {}
     family = await tx.rows(_WITH_ANCESTORS, forks=fork_ids)
     forks = [Fork(*member) for member in family if member["predecessor_id"] and member["copied_events"]]
-    repeating = repeating_forks(tuple(forks), frozenset(member["id"] for member in family))
+    repeating = repeating_forks(forks, {member["id"] for member in family})
     return {fork.main_stream_id: fork.copied_events for fork in repeating.values()}
 
 

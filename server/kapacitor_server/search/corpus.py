@@ -12,7 +12,7 @@ from kapacitor_server.access.sessions import MY_GROUPS
 from kapacitor_server.db.pool import Tx
 from kapacitor_server.search import cache
 from kapacitor_server.search.changes import Mark, changes_since
-from kapacitor_server.search.forks import Fork, family_ids, repeating_forks
+from kapacitor_server.search.forks import Fork, families_of, repeating_in_families
 from kapacitor_server.search.texts import TIERS_OF_EVENTS, Tier
 from kapacitor_server.sessions.lookup import own_session
 from kapacitor_server.sessions.selection import Selection
@@ -55,13 +55,13 @@ class Corpus:
         """By id, the forks whose copied history is skipped, because another of these sessions holds it too."""
         if not self.forks:
             return {}
-        return repeating_forks(self.forks, frozenset(self.ids[findable & self.in_families()].tolist()))
+        return repeating_in_families(families_of(self.forks), set(self.ids[findable & self.in_families()].tolist()))
 
     def in_families(self) -> NDArray[np.bool_]:
         """By position: the forks and their parents."""
         is_in_a_family = np.zeros(len(self), bool)
         if self.forks:
-            positions, is_there = self.locate(family_ids(self.forks))
+            positions, is_there = self.locate(families_of(self.forks).ids)
             is_in_a_family[positions[is_there]] = True
         return is_in_a_family
 

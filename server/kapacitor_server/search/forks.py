@@ -2,7 +2,8 @@
 
 import functools
 import math
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -21,15 +22,32 @@ class Fork(NamedTuple):
         return location.stream_id == self.main_stream_id and location.event_index < self.copied_events
 
 
-# A large tenant has a thousand forks, which seldom change between one search and the next.
-@functools.lru_cache(maxsize=16)
-def family_ids(forks: tuple[Fork, ...]) -> NDArray[np.int64]:
-    """Of the forks and their parents."""
-    return np.unique([(fork.session_id, fork.parent_id) for fork in forks])
+class Families(NamedTuple):
+    ids: NDArray[np.int64]
+    """Of all forks and their parents."""
+    only_children: list[Fork]
+    """Most forks are the only one of an original, and have none themselves."""
+    others: list[Fork]
 
 
 @functools.lru_cache(maxsize=16)
-def repeating_forks(forks: tuple[Fork, ...], findable: frozenset[int]) -> Mapping[int, Fork]:
+def families_of(forks: tuple[Fork, ...]) -> Families:
+    """A large tenant has a thousand forks, which seldom change between one search and the next."""
+    links = Counter(session_id for fork in forks for session_id in (fork.session_id, fork.parent_id))
+    only_children = [fork for fork in forks if links[fork.session_id] == links[fork.parent_id] == 1]
+    others = sorted(set(forks).difference(only_children))
+    return Families(np.array(sorted(links), np.int64), only_children, others)
+
+
+def repeating_in_families(families: Families, findable: Collection[int]) -> dict[int, Fork]:
+    """The same as `repeating_forks`, but quicker for the simple families."""
+    both_findable = (
+        fork for fork in families.only_children if fork.session_id in findable and fork.parent_id in findable
+    )
+    return {fork.session_id: fork for fork in both_findable} | repeating_forks(families.others, findable)
+
+
+def repeating_forks(forks: Sequence[Fork], findable: Collection[int]) -> dict[int, Fork]:
     """By id, the forks whose first events another findable session holds too. `copied_events` counts those events.
 
     A shared history belongs to the oldest ancestor that is findable, or else to the fork that copied most of it.

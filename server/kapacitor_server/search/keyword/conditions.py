@@ -139,10 +139,7 @@ class Condition:
 async def _candidates(index: IndexReader, phrase: Phrase) -> Postings:
     if not phrase.needs:  # only stop words, which are not indexed
         return await index.with_words(phrase.words, None)
-    with_terms = await index.holding_all(phrase.needs)
-    if len(with_terms) and len(phrase.words) > 1:
-        return await index.with_words(phrase.words, with_terms)
-    return with_terms
+    return await index.holding_all(phrase.needs, phrase.words if len(phrase.words) > 1 else None)
 
 
 def _reading_queues(windows: list[int], merit: NDArray[Any], sessions: list[int] | None) -> list[list[Cell]]:

@@ -41,8 +41,8 @@ class MeteredReader(IndexReader):
             found += some
         return found
 
-    async def holding_all(self, terms: Sequence[Forms]) -> Postings:
-        found = await super().holding_all(terms)
+    async def holding_all(self, terms: Sequence[Forms], words: list[bytes] | None = None) -> Postings:
+        found = await super().holding_all(terms, words)
         await self._charge_postings(len(found))
         return found
 

@@ -136,7 +136,8 @@ def _runs(sizes: NDArray[np.intp]) -> Iterable[tuple[int, int]]:
 
 
 def _offsets(starts: NDArray[np.intp]) -> bytes:
-    return (starts - starts[0]).astype("<u4").tobytes()
+    from_zero: NDArray[np.intp] = starts - starts[0]
+    return from_zero.astype("<u4").tobytes()
 
 
 def _term_blocks(lexemes: list[bytes], starts: NDArray[np.intp], numbers: Numbers) -> Iterator[tuple[bytes, bytes]]:

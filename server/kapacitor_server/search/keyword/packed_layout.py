@@ -41,10 +41,10 @@ class Layout:
     """Of the passages, in ascending order."""
     windows: NDArray[np.int64]
     term_counts: NDArray[np.int32]
-    session_numbers: NDArray[np.int32]
+    session_numbers: NDArray[np.intp]
     """Positions in `session_ids`."""
     session_ids: NDArray[np.int64]
-    row_by_number: NDArray[np.int32]
+    row_by_number: NDArray[np.intp]
     """All the segments' passages in turn. One that a later segment overrules has the row after the last."""
     first_numbers: list[int]
     """Where each segment starts in `row_by_number`, and where the last ends."""
@@ -103,7 +103,7 @@ def _merge(segments: list[SegmentState], contents: list[_Contents]) -> Layout:
     is_latest[:-1] = sorted_ids[:-1] != sorted_ids[1:]
     counting = by_id[is_latest]
 
-    row_by_number = np.full(len(listed), len(counting), np.int32)
+    row_by_number = np.full(len(listed), len(counting), np.intp)
     row_by_number[counting] = np.arange(len(counting))
     session_ids, session_numbers = np.unique(listed["session"][counting], return_inverse=True)
     frequent_terms = np.sort(np.concatenate([each.frequent_terms for each in contents]))
@@ -113,7 +113,7 @@ def _merge(segments: list[SegmentState], contents: list[_Contents]) -> Layout:
         ids=sorted_ids[is_latest],
         windows=sorted_ids[is_latest] >> TIER_BITS,
         term_counts=listed["terms"][counting].astype(np.int32),
-        session_numbers=session_numbers.astype(np.int32),
+        session_numbers=session_numbers,
         session_ids=session_ids,
         row_by_number=row_by_number,
         first_numbers=np.cumsum([0, *(len(each.directory) for each in contents)]).tolist(),

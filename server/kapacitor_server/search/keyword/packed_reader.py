@@ -123,6 +123,6 @@ class PackedIndex:
         firsts = np.array([self.layout.first_numbers[position - 1] for position, _ in lists], np.intp)
         listed_at = np.repeat(firsts, [len(numbers) // 2 for _, numbers in lists]) + numbers
         mask = np.zeros(len(self.layout.ids) + 1, bool)
-        mask[self.layout.row_by_number[listed_at]] = True
+        mask[self.layout.row_by_number.take(listed_at)] = True
         mask[self.outdated_rows] = False
         return mask[:-1]

@@ -144,14 +144,12 @@ async def _replace(tx: Tx, workers: Workers, layout: Layout, replaced: list[int]
     for passage_id in unread_ids:
         await tx.run(_LOG_ONE, id=passage_id)
 
-    deleted_ids = sorted(set(ids).difference(unread_ids, (passage.id for passage in passages)))
-    kept_directories = [
-        each.directory["id"] for position, each in enumerate(layout.contents) if position not in replaced
-    ]
-    still_listed = (
-        np.intersect1d(deleted_ids, np.concatenate(kept_directories)) if deleted_ids and kept_directories else []
-    )
-    passages += [SourcePassage(int(passage_id), NO_SESSION, 0, b"", b"") for passage_id in still_listed]
+    deleted_ids = set(ids).difference(unread_ids, (passage.id for passage in passages))
+    still_listed: set[int] = set()
+    for position, contents in enumerate(layout.contents):
+        if deleted_ids and position not in replaced:
+            still_listed.update(deleted_ids.intersection(contents.directory["id"].tolist()))
+    passages += [SourcePassage(passage_id, NO_SESSION, 0, b"", b"") for passage_id in still_listed]
 
     await _write_segment(
         tx,

@@ -116,18 +116,27 @@ class IndexReader:
             Postings.union([self._of_mask(mask), *rest]) for mask, *rest in zip(masks, unpacked, of_others, strict=True)
         ]
 
-    async def holding_all(self, terms: Sequence[Forms]) -> Postings:
-        """The windows that hold each of these terms."""
+    async def holding_all(self, terms: Sequence[Forms], words: list[bytes] | None = None) -> Postings:
+        """The windows that hold each of these terms. With `words`, only those that may hold them in this order."""
         # One rare term is enough to make the GIN index quick.
         if not self.packed or not all(map(self._frequent_lexemes, terms)):
-            return self._within_corpus(b"".join(await self._matching(self._queries_for_all(terms))))
+            found = self._within_corpus(b"".join(await self._matching(self._queries_for_all(terms))))
+            return await self._with_words_if_any(words, found)
         in_packed_tier, *in_other_tiers = (replace(self, tiers=[tier]) for tier in self.tiers)
         all_terms, *overflowing = in_packed_tier._queries_for_all(terms)
         masks = await self.packed.holding_any([in_packed_tier._lexemes(forms) for forms in terms])
         unpacked = await self._matching_unpacked([all_terms])
         others = [*overflowing, *(query for reader in in_other_tiers for query in reader._queries_for_all(terms))]
         of_others = self._within_corpus(b"".join([*unpacked, *await self._matching(others)]))
-        return Postings.union([self._of_mask(np.logical_and.reduce(masks)), of_others])
+        if words and not in_other_tiers:
+            masks.append(await self.packed.holding_words(phrase_probes(words)))
+            of_others = await self._with_words_if_any(words, of_others)
+            return Postings.union([self._of_mask(np.logical_and.reduce(masks)), of_others])
+        found = Postings.union([self._of_mask(np.logical_and.reduce(masks)), of_others])
+        return await self._with_words_if_any(words, found)
+
+    async def _with_words_if_any(self, words: list[bytes] | None, among: Postings) -> Postings:
+        return await self.with_words(words, among) if words and len(among) else among
 
     async def with_words(self, words: list[bytes], among: Postings | None) -> Postings:
         """The windows that may hold these words in this order, among those given or among all."""
@@ -235,20 +244,24 @@ class IndexReader:
         positions, is_searched = self.corpus.locate(self.packed.layout.session_ids)
         return np.where(is_searched, positions, -1)
 
+    @functools.cached_property
+    def _searched_rows(self) -> Mask:
+        assert self.packed
+        layout = self.packed.layout
+        is_searched: Mask = (self._packed_sessions >= 0).take(layout.session_numbers)
+        if self.stream_ids is not None:
+            is_searched &= np.isin(layout.windows >> SEQUENCE_BITS, list(self.stream_ids))
+        return is_searched
+
     def _of_mask(self, mask: Mask) -> Postings:
         """As `_within_corpus`, for passages of one tier of the packed index."""
         assert self.packed
         if not len(self.corpus) or not mask.any():
             return Postings.empty()
         layout = self.packed.layout
-        rows = np.flatnonzero(mask)
-        sessions = self._packed_sessions[layout.session_numbers[rows]]
-        is_searched = sessions >= 0
-        if self.stream_ids is not None:
-            is_searched &= np.isin(layout.windows[rows] >> SEQUENCE_BITS, list(self.stream_ids))
-        kept = np.flatnonzero(is_searched)
-        rows = rows[kept]
-        return Postings(layout.windows[rows], sessions[kept], layout.term_counts[rows].astype(float))
+        rows = np.flatnonzero(mask & self._searched_rows)
+        sessions = self._packed_sessions.take(layout.session_numbers.take(rows))
+        return Postings(layout.windows.take(rows), sessions, layout.term_counts.take(rows).astype(float))
 
     async def _matching(self, queries: list[str]) -> list[bytes]:
         """For each tsquery, its packed postings in the whole tenant or repo, whoever may see them."""
