@@ -10,6 +10,7 @@ from kapacitor_server.operations.index_upkeep import keep_index_current
 from kapacitor_server.search import cache, session_ranking
 from kapacitor_server.search.arguments import SearchArguments
 from kapacitor_server.search.best import best_of
+from kapacitor_server.search.keyword import requirements
 from kapacitor_server.search.meaning import engine, sign_cache
 from kapacitor_server.search.meaning.availability import ready_embedder
 from kapacitor_server.search.meaning.embeddings import embed_pending, forget_embeddings
@@ -179,3 +180,17 @@ def test_a_member_is_told_only_of_their_own_waiting_events(team):
 def test_the_best_scores_come_first_and_of_equal_ones_the_last():
     scores = np.array([0.5, np.nan, 0.9, 0.5, 0.1, 0.5])
     assert best_of(scores, 3).tolist() == [2, 5, 3] and best_of(scores, 9).tolist() == [2, 5, 3, 0, 4]
+
+
+def test_sessions_with_an_excluded_phrase_take_no_place_among_those_measured(team, monkeypatch):
+    monkeypatch.setattr(engine, "MEASURED_SESSIONS", 1)
+    monkeypatch.setattr(engine, "MEASURED_TURNS", 1)
+    monkeypatch.setattr(session_ranking, "MEASURED_BY_BLEND", 1)
+    monkeypatch.setattr(requirements, "CHECKED_AHEAD", 0)
+    ada = team.member("ada")
+    ada.upload("A flaky test shows duplicate credit card charges", "There are duplicate credit card charges.")
+    paraphrase = ada.upload("Why did shoppers complain?", BILLING)
+    worker = Worker(team, "ada")
+    worker.settle(ada)
+    for ask in (worker.search, worker.turns):
+        assert [hit.session_id for hit in ask(f'{QUESTION} -"flaky test"', mode="meaning").hits] == [paraphrase]

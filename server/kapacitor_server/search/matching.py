@@ -42,7 +42,9 @@ async def find_matches(
     pieces = None
     findings = MeaningFindings(why_unavailable=why_no_meaning(ctx.services) if arguments.mode == "both" else "")
     if embedded and len(plan.corpus):
-        pieces = await read_pieces(tx, plan, embedded, keyword.eligible_session_ids, keyword.repeating_forks)
+        pieces = await read_pieces(
+            tx, plan, embedded, keyword.eligible_session_ids, keyword.repeating_forks, keyword.first_allowed
+        )
     if embedded:
         # Only the keyword engine can tell whether a phrase, or every word, is there.
         ranks_alone = arguments.mode == "meaning" and not keyword.has_requirements and len(wordings) == 1

@@ -5,10 +5,11 @@ In a small scope every piece is measured. In a large one, their signs choose the
 
 import asyncio
 import math
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kapacitor_server.context import Services
 from kapacitor_server.db.pool import Tx
@@ -31,6 +32,9 @@ from kapacitor_server.text.embedding import Embedder, Vector
 MEASURED_SESSIONS = 64
 MEASURED_TURNS = 600
 """Enough for the last page that can be asked for."""
+
+FirstAllowed = Callable[[NDArray[np.int64], int], Awaitable[list[int]]]
+"""Of some sessions' ids, the places of the first so many that hold no excluded phrase."""
 
 
 @dataclass(frozen=True)
@@ -56,9 +60,14 @@ def embed_query(services: Services, arguments: SearchArguments) -> EmbeddedQuery
 
 
 async def read_pieces(
-    tx: Tx, plan: Plan, query: EmbeddedQuery, session_ids: list[int], repeating_forks: Mapping[int, Fork]
+    tx: Tx,
+    plan: Plan,
+    query: EmbeddedQuery,
+    session_ids: list[int],
+    repeating_forks: Mapping[int, Fork],
+    first_allowed: FirstAllowed,
 ) -> Pieces:
-    """`session_ids` are those of the plan's sessions that its phrases and exclusions leave."""
+    """`session_ids` are those of the plan's sessions that the index does not rule out. Some may hold an excluded phrase."""
     has_all = len(session_ids) == len(plan.corpus)
     scope = Scope(plan, plan.corpus.ids if has_all else np.array(session_ids, np.int64), repeating_forks)
     embedder = query.embedder
@@ -70,10 +79,20 @@ async def read_pieces(
     vector = await query.vector
     signs = QuerySigns(vector, embedder.centre)
     shortlist = await Shortlist.of(blocks, signs, scope)
+    if plan.query.excluded:
+        shortlist = await _cleared_at_the_top(shortlist, plan, first_allowed)
     similarity = Similarity(tx, scope, embedder, as_text(vector))
     if plan.goal is not Goal.SESSIONS:
         return await similarity.of_chosen(shortlist.closest_turns(MEASURED_TURNS))
     return await _of_closest_sessions(shortlist, similarity, signs, embedder)
+
+
+async def _cleared_at_the_top(shortlist: Shortlist, plan: Plan, first_allowed: FirstAllowed) -> Shortlist:
+    """Otherwise sessions that hold an excluded phrase could take every place among those measured."""
+    closest_first = shortlist.closest_sessions(len(plan.corpus))
+    allowed = await first_allowed(plan.corpus.ids[closest_first], MEASURED_SESSIONS)
+    checked = closest_first[: allowed[-1] + 1] if len(allowed) == MEASURED_SESSIONS else closest_first
+    return shortlist.without(np.delete(checked, np.array(allowed, np.intp)))
 
 
 async def _of_closest_sessions(

@@ -91,6 +91,11 @@ class Shortlist:
             await asyncio.sleep(0)  # A thread would wait for the interpreter's lock after each of these short steps.
         return cls(compared, fewest, (1 - OVERVIEW_SHARE) * fewest + OVERVIEW_SHARE * of_overviews)
 
+    def without(self, sessions: Sessions) -> "Shortlist":
+        fewest, mismatches = self._fewest.copy(), self.mismatches.copy()
+        fewest[sessions] = mismatches[sessions] = np.nan
+        return Shortlist(self._compared, fewest, mismatches)
+
     def closest_sessions(self, count: int) -> Sessions:
         return best_of(-self.mismatches, count)
 
