@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 from typing import LiteralString
 
 import numpy as np
@@ -121,7 +122,9 @@ class _Remembered:
 
 
 async def read_corpus(tx: Tx, selection: Selection, tiers: Sequence[Tier]) -> Corpus:
-    if not selection.is_of_logged_tables:
+    # An age such as 2w is another time at each search, so what it selects would never be asked for again.
+    depends_on_a_time = any(isinstance(value, datetime) for value in selection.values.values())
+    if depends_on_a_time or not selection.is_of_logged_tables:
         return (await _read_rows(tx, selection)).in_tiers(tiers)
     # Each agent leaves its own session out. That is done last, so that a member's agents share what is remembered.
     rows = await _current_rows(tx, replace(selection, own_key=None))
