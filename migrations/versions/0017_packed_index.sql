@@ -48,7 +48,7 @@ CREATE TABLE packed_blocks (
 ) WITH (toast_tuple_target = 8160);
 ALTER TABLE packed_blocks ALTER data SET STORAGE EXTERNAL;
 
--- Sessions that were deleted or redacted. A segment that was being packed at that moment is erased afterwards.
+-- Sessions that were deleted. A segment that was being packed at that moment is erased afterwards.
 CREATE TABLE packed_erasures (
     tenant_id bigint NOT NULL,
     session_id bigint NOT NULL,

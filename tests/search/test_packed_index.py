@@ -177,11 +177,15 @@ def test_a_mark_of_a_later_snapshot_or_a_lost_history_is_not_trusted(team, ada):
     assert team.do(since, mark._replace(token=uuid.uuid4())).session_ids is None
 
 
-@pytest.mark.parametrize("how", ["delete", "redact"])
+@pytest.mark.parametrize("how", ["delete", "redact", "rename, then redact"])
 def test_erasing_takes_a_word_out_of_the_packed_index_at_once(team, ada, how):
-    session = ada.upload("the xylograph is secret")
-    ada.upload("the queue stays")
+    session = ada.upload("a plan" if "rename" in how else "the xylograph is secret")
+    ada.api("PUT", f"/sessions/{session}/title", {"title": "xylograph"})
+    ada.upload("the queue stays", *turns(1, 200))
     pack(team)
+    if "rename" in how:
+        ada.api("PUT", f"/sessions/{session}/title", {"title": "Another"})
+        pack(team)
 
     async def redact(ctx):
         return [each async for each in redact_sessions(ctx, lambda text: text.replace("xylograph", "-"), False)]
@@ -190,7 +194,7 @@ def test_erasing_takes_a_word_out_of_the_packed_index_at_once(team, ada, how):
         return bool(team.sql("SELECT 1 FROM packed_blocks WHERE position(%s IN data) > 0", [word.encode()]))
 
     assert is_packed("xylograph")
-    team.do(redact) if how == "redact" else ada.api("DELETE", f"/sessions/{session}")
+    team.do(redact) if "redact" in how else ada.api("DELETE", f"/sessions/{session}")
     assert not is_packed("xylograph") and ada.found("queue")
     pack(team)
     assert is_packed("queue") and not is_packed("xylograph")

@@ -18,7 +18,7 @@ from kapacitor_server.memory.store import MEMORY_TEXTS, VERSION_TEXTS, reindex_m
 from kapacitor_server.notes.ledger import NOTE_COPIES
 from kapacitor_server.operations.reindexing import reindex_session
 from kapacitor_server.operations.walking import for_each_session
-from kapacitor_server.search.keyword.packing import erase_packed
+from kapacitor_server.search.keyword.packing import erase_outdated
 from kapacitor_server.search.meaning.embeddings import forget_embeddings
 from kapacitor_server.sessions.activities import ACTIVITY_TEXTS
 from kapacitor_server.sessions.commit_links import LINK_SUBJECTS
@@ -65,7 +65,6 @@ async def redact_sessions(ctx: Context, redactor: Redactor, dry_run: bool) -> As
             return None
         if not dry_run:
             await reindex_session(ctx, tx, session)
-            await erase_packed(tx, session.id)
             await forget_embeddings(tx, session.id)
             # The entry names no id, because admins need not learn which private session held a secret.
             await audit.record(tx, ctx.caller, "session.redact", "a session")
@@ -74,6 +73,9 @@ async def redact_sessions(ctx: Context, redactor: Redactor, dry_run: bool) -> As
     async for session_id in for_each_session(ctx, redact_session):
         if session_id:
             yield session_id
+    if not dry_run:  # even if nothing changed, as the secret may have been in an earlier title
+        async with ctx.write() as tx:
+            await erase_outdated(tx)
 
 
 async def redact_other_records(ctx: Context, redactor: Redactor, dry_run: bool) -> int:

@@ -8,6 +8,7 @@ from kapacitor_server.access.sessions import VISIBLE
 from kapacitor_server.db.pool import Tx
 from kapacitor_server.sessions.model import SESSION_COLUMNS, WITH_OWNER, Session
 
+_EVENTS_OF_TENANT = "SELECT coalesce(sum(event_count), 0) FROM sessions WHERE tenant_id = :tenant"
 _HAS_EVENTS = "s.event_count > 0"
 _IS_ORG_VISIBLE = "s.visibility = 'org' AND NOT s.hidden"
 _HAS_ID = "s.id = ANY(:session_ids)"
@@ -79,3 +80,8 @@ async def latest_started(tx: Tx, selection: Selection, limit: int, offset: int =
 
 async def count_sessions(tx: Tx, selection: Selection) -> int:
     return int(await tx.value(_count_sql(selection), **selection.values))
+
+
+async def events_of_tenant(tx: Tx) -> int:
+    """Whoever may see them, so this is for background work, and never for an answer."""
+    return int(await tx.value(_EVENTS_OF_TENANT))

@@ -19,6 +19,7 @@ from kapacitor_server.search.keyword.packed_format import (
 )
 from kapacitor_server.search.keyword.packed_layout import Layout, SegmentState, layout_of, read_segments
 from kapacitor_server.search.keyword.packed_reader import PACKED_TIERS
+from kapacitor_server.sessions.selection import events_of_tenant
 from kapacitor_server.workers import Workers
 
 LEAST_CHANGES = 128
@@ -27,7 +28,6 @@ _MOST_BYTES = 64 * 2**20
 _PASSAGES_PER_READ = 256
 _BLOCKS_PER_WRITE = 1000
 
-_EVENTS = "SELECT coalesce(sum(event_count), 0) FROM sessions WHERE tenant_id = :tenant"
 _LOGGED = f"""
     SELECT passage_id, writer FROM passage_changes WHERE tenant_id = :tenant ORDER BY passage_id LIMIT {SEGMENT_PASSAGES}"""
 _THIS_WRITER = "pg_current_xact_id()::text::bigint"
@@ -57,11 +57,10 @@ _ADD_BLOCKS = """
 _ERASE = """
     WITH erased AS (
         UPDATE packed_segments SET is_erased = true, frequent_terms = ''
-        WHERE tenant_id = :tenant AND NOT is_erased AND session_ids && :session_ids RETURNING number)
+        WHERE tenant_id = :tenant AND NOT is_erased AND number = ANY(:numbers) RETURNING number)
     DELETE FROM packed_blocks WHERE tenant_id = :tenant AND segment = ANY(ARRAY(SELECT number FROM erased))"""
-_NOTE_ERASURE = f"""
-    INSERT INTO packed_erasures (tenant_id, session_id, writer) VALUES (:tenant, :session_id, {_THIS_WRITER})
-    ON CONFLICT DO NOTHING"""
+_SEGMENTS_WITH_SESSIONS = "SELECT number FROM packed_segments WHERE tenant_id = :tenant AND session_ids && :session_ids"
+_ALL_CHANGED = "SELECT DISTINCT passage_id FROM passage_changes WHERE tenant_id = :tenant"
 _TAKE_ERASURES = "DELETE FROM packed_erasures WHERE tenant_id = :tenant RETURNING session_id"
 
 
@@ -70,10 +69,23 @@ class _Logged(NamedTuple):
     writer: int
 
 
-async def erase_packed(tx: Tx, session_id: int) -> None:
-    """For a session whose text has been redacted. A trigger does the same for one that is deleted."""
-    await tx.run(_ERASE, session_ids=[session_id])
-    await tx.run(_NOTE_ERASURE, session_id=session_id)
+async def erase_outdated(tx: Tx) -> None:
+    """Drops the words of passages that have been replaced, with the rest of their segments, which are packed again.
+
+    Otherwise those words stay stored, though no search finds them, until their segment is next merged.
+    """
+    await tx.lock("packing")
+    segments = await read_segments(tx)
+    if not segments:
+        return
+    layout = await layout_of(tx, segments)
+    changed_ids = await tx.column(_ALL_CHANGED)
+    outdated = []
+    for position, segment in enumerate(segments):
+        current_ids = np.setdiff1d(layout.passages_of(position), changed_ids)
+        if len(current_ids) < len(layout.contents[position].directory):
+            outdated.append(segment.number)
+    await tx.run(_ERASE, numbers=outdated)
 
 
 async def forget_logs(tx: Tx) -> None:
@@ -90,7 +102,7 @@ async def pack_next(tx: Tx, workers: Workers, from_events: int | None, least_cha
         return await _begin_if_large(tx, workers, from_events)
     # The last step may have read a session that was being erased. This step is short, as deletions wait for it.
     if erased_sessions := await tx.column(_TAKE_ERASURES):
-        await tx.run(_ERASE, session_ids=erased_sessions)
+        await tx.run(_ERASE, numbers=await tx.column(_SEGMENTS_WITH_SESSIONS, session_ids=erased_sessions))
         return True
     if from_events is None:
         return False
@@ -110,7 +122,7 @@ async def pack_next(tx: Tx, workers: Workers, from_events: int | None, least_cha
 async def _begin_if_large(tx: Tx, workers: Workers, from_events: int | None) -> bool:
     """An empty segment marks the start. From then on, every passage is in a segment or in the log."""
     await forget_logs(tx)
-    if from_events is None or await tx.value(_EVENTS) < from_events:
+    if from_events is None or await events_of_tenant(tx) < from_events:
         return False
     await tx.run(_LOG_PASSAGES, tiers=PACKED_TIERS)
     await _write_segment(tx, workers, [], number=1, is_full=False, replacing=[])

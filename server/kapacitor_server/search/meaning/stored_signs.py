@@ -10,6 +10,7 @@ from kapacitor_server.search.meaning.pieces import PieceKind
 from kapacitor_server.search.meaning.signs import SignBlock
 from kapacitor_server.search.meaning.turn_vectors import STREAMS_WITH_PROGRESS, recipe_of
 from kapacitor_server.search.meaning.vectors import as_text
+from kapacitor_server.sessions.selection import events_of_tenant
 from kapacitor_server.text.embedding import Embedder
 
 _SESSIONS_PER_STEP = 1000
@@ -41,7 +42,6 @@ _UNSTORED = f"""
     SELECT id, uploaded_at FROM sessions WHERE tenant_id = :tenant
     EXCEPT SELECT session_id, uploaded_at FROM session_signs WHERE tenant_id = :tenant AND recipe = :recipe
     LIMIT {_SESSIONS_PER_STEP}"""
-_EVENT_COUNT = "SELECT coalesce(sum(event_count), 0) FROM sessions WHERE tenant_id = :tenant"
 _KEEP_SESSIONS = f"SELECT s.id FROM {_THESE_SESSIONS} FOR KEY SHARE SKIP LOCKED"
 _STORE = f"""
     INSERT INTO session_signs (tenant_id, session_id, recipe, uploaded_at, signs)
@@ -65,7 +65,7 @@ async def store_signs(ctx: Context, embedder: Embedder) -> bool:
     It runs apart from embedding, and seldom, so that a long session's row is not written again after every turn.
     """
     async with ctx.write() as tx:
-        if await tx.value(_EVENT_COUNT) < ctx.services.settings.packed_from_events:
+        if await events_of_tenant(tx) < ctx.services.settings.packed_from_events:
             return False
         unstored = await tx.column(_UNSTORED, recipe=recipe_of(embedder.name))
         # With the lock, no vector changes between being read here and its signs being stored.
