@@ -3,7 +3,7 @@
 import itertools
 import random
 
-from kapacitor_server.search.forks import Fork, families_of, repeating_forks, repeating_in_families
+from kapacitor_server.search.forks import Fork, repeating_forks, repeating_in_families
 from tests.support.transcripts import claude_records
 
 
@@ -64,4 +64,4 @@ def test_simple_families_take_a_quicker_way_to_the_same_answer():
     for _ in range(200):
         forks = [Fork(number, rng.randrange(20), number, rng.randint(1, 9)) for number in rng.sample(range(20), 6)]
         findable = set(rng.sample(range(20), 14))
-        assert repeating_in_families(families_of(tuple(forks)), findable) == repeating_forks(forks, findable)
+        assert repeating_in_families(tuple(forks), frozenset(findable)) == repeating_forks(forks, findable)

@@ -56,7 +56,7 @@ class Corpus:
         """By id, the forks whose copied history is skipped, because another of these sessions holds it too."""
         if not self.forks:
             return {}
-        return repeating_in_families(families_of(self.forks), set(self.ids[findable & self.in_families()].tolist()))
+        return repeating_in_families(self.forks, frozenset(self.ids[findable & self.in_families()].tolist()))
 
     def in_families(self) -> NDArray[np.bool_]:
         """By position: the forks and their parents."""

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -39,8 +39,10 @@ def families_of(forks: tuple[Fork, ...]) -> Families:
     return Families(np.array(sorted(links), np.int64), only_children, others)
 
 
-def repeating_in_families(families: Families, findable: Collection[int]) -> dict[int, Fork]:
-    """The same as `repeating_forks`, but quicker for the simple families."""
+@functools.lru_cache(maxsize=16)
+def repeating_in_families(forks: tuple[Fork, ...], findable: frozenset[int]) -> Mapping[int, Fork]:
+    """The same as `repeating_forks`, but quicker for the simple families, and for a search like the last."""
+    families = families_of(forks)
     both_findable = (
         fork for fork in families.only_children if fork.session_id in findable and fork.parent_id in findable
     )
