@@ -1,6 +1,7 @@
 """The benchmarks' fast loader stores what the server itself would."""
 
 import numpy as np
+import pytest
 
 from kapacitor_server.operations.walking import for_each_session
 from kapacitor_server.search.keyword.indexing import SessionIndex
@@ -29,6 +30,7 @@ async def _reindex(ctx):
     return counts
 
 
+@pytest.mark.not_on_citus("the loader turns foreign keys off, which it cannot do on a worker")
 def test_loaded_sessions_are_found_and_indexed_as_by_the_server(stores, server, team, ada):
     rng = np.random.default_rng(3)
     sessions = list(generate(Language(1), rng, dict(enumerate([20, 260, 70])), total=3))
