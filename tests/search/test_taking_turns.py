@@ -93,3 +93,18 @@ def test_a_search_that_is_stuck_in_a_statement_is_cancelled_and_says_so(server, 
         answer = operator.call(search_sessions, ctx, arguments)
         assert (answer.hits, answer.coverage.cut_short, count()) == ([], "time", 0)
     assert operator.call(search_sessions, ctx, arguments).hits
+
+
+def test_a_wait_before_the_search_begins_does_not_use_up_its_time(operator, ada, monkeypatch):
+    ada.upload("heron")
+    make_plan = running.make_plan
+
+    async def after_a_long_wait(*arguments):
+        plan = await make_plan(*arguments)
+        plan.budget._deadline = 0
+        return plan
+
+    monkeypatch.setattr(running, "make_plan", after_a_long_wait)
+    ctx = Context(operator.services, operator.call(authenticate, operator.services, ada.token))
+    result = operator.call(search_sessions, ctx, SearchArguments(query="heron"))
+    assert result.hits and not result.coverage.cut_short

@@ -34,6 +34,9 @@ class Budget:
         self._next_pause = _STEP_UNITS
         self._deadline = time.monotonic() + SECONDS
 
+    def restart_clock(self) -> None:
+        self._deadline = time.monotonic() + SECONDS
+
     def would_be_long(self, further_units: int) -> bool:
         return self.spent + further_units >= LONG_FROM_UNITS
 

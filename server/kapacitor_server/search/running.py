@@ -31,6 +31,7 @@ async def run_search(
         try:
             async with asyncio.timeout(CANCEL_AFTER_SECONDS), ctx.read() as tx:
                 plan = await make_plan(tx, goal, arguments, ctx, Budget(turn.pause))
+                plan.budget.restart_clock()  # or a wait for a busy database would leave no time to find anything
                 return plan, await search(tx, plan)
         except TimeoutError:
             if plan is None:
