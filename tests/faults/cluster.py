@@ -120,7 +120,7 @@ class Traffic:
         with suppress(httpx.TransportError):
             response = request(self.rng.choice(self.people))
             self.statuses[response.status_code] += 1
-            assert response.status_code in (200, 503), response.text
+            assert response.status_code in (200, 429, 503), response.text  # A search may wait too long for its turn.
             if response.is_success:
                 return response.json()
             self.slowest_refusal = max(self.slowest_refusal, time.monotonic() - started)
@@ -143,7 +143,8 @@ class Traffic:
             session = self.rng.choice(list(self.acknowledged))
             name = self.sent[session][0][0].split()[0]
             answer = self._ask(lambda who: who.http.get("/api/sessions/search", params={"q": f'"{name}"'}))
-            assert not answer or [hit["session_id"] for hit in answer["hits"]] == [session], (
+            is_complete = answer and not answer["coverage"].get("cut_short")
+            assert not is_complete or [hit["session_id"] for hit in answer["hits"]] == [session], (
                 "acknowledged, yet not found"
             )
         time.sleep(0.05)

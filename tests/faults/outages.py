@@ -76,7 +76,13 @@ def disk_full(options):
 def pool_exhausted(options):
     with cluster(pool_size=4) as running:
         traffic = Traffic(running, options.seed)
-        with repeating(*traffic.clients * 5):
+
+        def read_a_session():
+            """Searches and uploads wait at gates, and leave connections free. This takes them all."""
+            traffic.people[0].http.get("/api/sessions/unknown-session/summary")
+            time.sleep(0.1)
+
+        with repeating(*traffic.clients * 5, *[read_a_session] * 6):
             time.sleep(2)
             with psycopg.connect(running.postgres.url) as blocker:
                 blocker.execute("LOCK TABLE sessions")
